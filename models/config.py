@@ -1,0 +1,26 @@
+"""The base of every typed config."""
+
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+class Config(BaseModel):
+    """Immutable settings that refuse unknown keys. An attribute's docstring is its reference entry."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    def ignored(self) -> dict[str, str]:
+        """The fields that have no effect given the others, each with the reason.
+
+        A space that sets one in vain is refused, and configs that differ only in them count as one.
+        """
+        return {}
+
+
+def _as_sequence(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+# For `Annotated[tuple[Component, ...], OneOrMany]`: users write one component without brackets.
+OneOrMany = BeforeValidator(_as_sequence)

@@ -1,0 +1,81 @@
+"""The interface through which the search, the rerun and prediction meet a task."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..data_io.dataset import Dataset, Indices, Kind
+from .config import Config
+
+Weights = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The items that one model trains on, and those that it then predicts."""
+
+    number: int
+    train: Indices
+    held_out: Indices
+
+
+@dataclass(frozen=True)
+class Context:
+    """What training needs beside the recipe. All randomness comes from (`seed`, split number)."""
+
+    seed: int
+    epoch_size: int
+    """Items per epoch for every split: the search's largest training part. Shorter parts redraw items."""
+    device: str = "cpu"
+    keep_weights: bool = False
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One split's held-out logits after `fraction` of its training. Their softmax gives the probabilities."""
+
+    split: int
+    fraction: float
+    logits: NDArray[np.float32]
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    weights: Weights | None = None
+    """All that `Recipe.infer` needs, on the CPU. Given when `fraction` is 1 and the context asks for it."""
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A trained model's view of some items, a row each."""
+
+    logits: NDArray[np.float32]
+    embeddings: NDArray[np.float32]
+
+
+class Diverged(Exception):
+    """Training produced a loss, weights or logits that are not finite."""
+
+
+class Recipe(Config):
+    """A task's whole config. Its fields are `model`, `augmentation`, `training` and `calibration`."""
+
+    dataset_kind: ClassVar[Kind]
+
+    def fetch(self) -> None:
+        """Download what training needs, once, before any trial. Raises `InputError` if that fails."""
+
+    @abstractmethod
+    def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
+        """Train one model per split, reading the labels of training items only.
+
+        Every split ends with a `Progress` whose fraction is 1. A slow task also reports each epoch before.
+        """
+
+    @abstractmethod
+    def infer(
+        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
+    ) -> Inference:
+        """Apply weights that `train` gave to items that need no labels. Downloads nothing."""
