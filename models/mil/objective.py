@@ -1,0 +1,48 @@
+"""The training loss, and the probabilities that go with it. Logits and targets are (..., classes)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from ..calibration import Calibration
+from ..losses import entropy, smooth_labels
+
+LossForm = Literal["binary_cross_entropy", "cross_entropy"]
+Streams = Sequence[tuple[float, Tensor]]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Targets are weighted: a bag's entries sum to its weight in the loss, which is 1 by default."""
+
+    form: LossForm
+    calibration: Calibration
+
+    def reported(self, logits: Tensor) -> Tensor:
+        """Logits whose softmax gives the probabilities.
+
+        Each one-vs-rest logit is a log-odds by itself, and a softmax over two of them would double it.
+        So the sigmoids are normalised instead.
+        """
+        return logsigmoid(logits) if self.form == "binary_cross_entropy" else logits
+
+    def loss(self, logits: Tensor, streams: Streams, targets: Tensor) -> Tensor:
+        """Each bag's loss: the streams' weighted fit, less the reward for the entropy of `logits`."""
+        weights = targets.sum(dim=-1, keepdim=True)
+        labels = smooth_labels(targets / weights, self.calibration.label_smoothing)
+        loss = torch.stack([share * self._misfit(stream, labels) for share, stream in streams]).sum(dim=0)
+        if self.calibration.entropy_penalty:
+            loss = loss + self._penalty(logits)
+        return loss * weights.squeeze(-1)
+
+    def _misfit(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if self.form == "cross_entropy":
+            return -(labels * logits.log_softmax(dim=-1)).sum(dim=-1)
+        return ((1 - labels) * logits - logsigmoid(logits)).mean(dim=-1)
+
+    def _penalty(self, logits: Tensor) -> Tensor:
+        return -self.calibration.entropy_penalty * entropy(self.reported(logits))

@@ -1,0 +1,91 @@
+"""A trained network applied to whole bags, in float32."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import vmap
+from torch.nn.utils.rnn import pad_sequence
+
+from ...data_io.dataset import Dataset, Indices
+from ..task import Weights
+from .network import Output
+from .objective import Objective
+
+NETWORK_PREFIX = "network."
+STANDARDISER = "standardiser"
+_ROWS_PER_GROUP = 2048
+
+
+class Predictions(NamedTuple):
+    """A row per bag."""
+
+    logits: Tensor
+    embeddings: Tensor
+    attention_entropy: Tensor
+    """1 for uniform attention. NaN without attention, and for a bag of one instance."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    module: nn.Module
+    """In evaluation mode, on `device`."""
+    standardiser: Tensor | None
+    objective: Objective
+    stackable: bool
+    device: torch.device
+
+    def weights(self) -> Weights:
+        tensors = self.module.state_dict(prefix=NETWORK_PREFIX)
+        if self.standardiser is not None:
+            tensors[STANDARDISER] = self.standardiser
+        return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
+
+    @torch.no_grad()
+    def predict(self, dataset: Dataset, items: Indices) -> Predictions:
+        if len(items) == 0:
+            return Predictions(torch.empty(0, len(dataset.classes)), torch.empty(0, 0), torch.empty(0))
+        order = np.argsort(-dataset.shapes[items, 0], kind="stable")
+        groups = [
+            self._predict_group([torch.from_numpy(dataset.array(item)) for item in group])
+            for group in self._groups(dataset, np.asarray(items)[order].tolist())
+        ]
+        restore = torch.from_numpy(np.argsort(order))
+        return Predictions(*(torch.cat(column).cpu()[restore] for column in zip(*groups, strict=True)))
+
+    @torch.no_grad()
+    def attention(self, bag: Tensor) -> Tensor | None:
+        bags, masks = self._padded([bag])
+        return self.module(bags[0], masks[0]).attention
+
+    def _groups(self, dataset: Dataset, longest_first: list[int]) -> Iterator[list[int]]:
+        start = 0
+        while start < len(longest_first):
+            fitting = _ROWS_PER_GROUP // int(dataset.shapes[longest_first[start], 0])
+            size = max(1, fitting) if self.stackable else 1
+            yield longest_first[start : start + size]
+            start += size
+
+    def _predict_group(self, group: Sequence[Tensor]) -> Sequence[Tensor]:
+        bags, masks = self._padded(group)
+        if len(group) == 1:
+            return [values.unsqueeze(0) for values in self._predict_one(bags[0], masks[0])]
+        return vmap(self._predict_one)(bags, masks)
+
+    def _predict_one(self, bag: Tensor, mask: Tensor) -> Predictions:
+        output: Output = self.module(bag, mask)
+        if output.attention is None:
+            entropy = output.logits.new_full((), torch.nan)
+        else:
+            entropy = torch.special.entr(output.attention).sum(dim=-1).mean() / mask.sum().log()
+        return Predictions(self.objective.reported(output.logits), output.embedding, entropy)
+
+    def _padded(self, group: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        bags = pad_sequence(list(group), batch_first=True).to(self.device, torch.float32)
+        masks = torch.arange(bags.shape[1]) < torch.tensor([len(bag) for bag in group]).unsqueeze(1)
+        if self.standardiser is not None:
+            bags.sub_(self.standardiser[0]).mul_(self.standardiser[1])
+        return bags, masks.to(self.device)

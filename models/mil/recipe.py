@@ -1,0 +1,71 @@
+"""The MIL task: a slide is a bag of feature vectors with one label."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ...data_io.dataset import Dataset, Indices, Kind
+from ..calibration import Calibration
+from ..config import OneOrMany
+from ..task import Context, Inference, Progress, Recipe, Split, Weights
+from .augmentations.none import NoAugmentation
+from .networks.dsmil import Dsmil
+from .objective import Objective
+from .predictor import NETWORK_PREFIX, STANDARDISER, Predictor
+from .registry import AnyAugmentation, AnyNetwork
+from .stacking import train_in_stacks
+from .trainer import Trainer
+from .training import MilTraining
+
+
+class MilRecipe(Recipe):
+    dataset_kind: ClassVar[Kind] = "bags"
+
+    model: AnyNetwork = Dsmil()
+    """The network that turns a bag into logits."""
+    augmentation: Annotated[tuple[AnyAugmentation, ...], OneOrMany] = (NoAugmentation(),)
+    """Applied in order to each training bag, afresh in each epoch."""
+    training: MilTraining = MilTraining()
+    """The optimiser, the loss and the preparation of the features."""
+    calibration: Calibration = Calibration()
+    """Ways to bring the probabilities closer to the observed frequencies."""
+
+    def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
+        trainer = Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
+        return train_in_stacks(trainer, splits)
+
+    def infer(
+        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
+    ) -> Inference:
+        predictions = self._predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
+        return Inference(predictions.logits.numpy().reshape(-1, classes), predictions.embeddings.numpy())
+
+    def attention(
+        self, weights: Weights, classes: int, bag: NDArray[Any], device: str = "cpu"
+    ) -> NDArray[np.float32] | None:
+        """Attention as (heads, instances) over a bag of (instances, features), or None if there is none.
+
+        Each row sums to 1. DSMIL has one head per class.
+        """
+        attention = self._predictor(weights, bag.shape[1], classes, device).attention(torch.tensor(bag))
+        return None if attention is None else attention.cpu().numpy()
+
+    def _objective(self) -> Objective:
+        return Objective(self.training.loss, self.calibration)
+
+    def _predictor(self, weights: Weights, features: int, classes: int, device: str) -> Predictor:
+        with torch.random.fork_rng([]):
+            module = self.model.build(features, classes)
+        own = [name for name in weights if name.startswith(NETWORK_PREFIX)]
+        module.load_state_dict({name.removeprefix(NETWORK_PREFIX): weights[name] for name in own})
+        standardiser = weights[STANDARDISER].to(device) if self.training.standardise else None
+        return Predictor(
+            module.to(device).eval(),
+            standardiser,
+            self._objective(),
+            self.model.stackable,
+            torch.device(device),
+        )

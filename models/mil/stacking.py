@@ -1,0 +1,58 @@
+"""How many splits train together."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from ..task import Progress, Split
+from .store import stream_from_now_on
+from .trainer import Trainer
+
+# On a CPU, a step's bags and optimiser state should stay in the cache.
+CPU_STEP_BYTES = 12 * 2**20
+CPU_PEAK_BYTES = 2**30
+# Weights, gradients and Adam's two moments, in float32.
+_BYTES_PER_WEIGHT = 16
+# A bag, its augmented copies and its activations, roughly.
+_BAG_COPIES = 3
+
+
+def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progress]:
+    """Train stack by stack. Out of memory, halve the stack, and at last give up the resident bags."""
+    remaining = list(splits)
+    limit = stack_limit(trainer, splits) if splits else 1
+    while remaining:
+        size = math.ceil(len(remaining) / math.ceil(len(remaining) / limit))
+        try:
+            results = trainer.train(remaining[:size])
+        except (MemoryError, RuntimeError) as error:
+            if not _is_out_of_memory(error) or (size == 1 and not stream_from_now_on()):
+                raise
+            limit = max(1, size // 2)
+        else:
+            del remaining[:size]
+            yield from results
+
+
+def stack_limit(trainer: Trainer, splits: Sequence[Split]) -> int:
+    if not trainer.network.stackable:
+        return 1
+    dataset = trainer.dataset
+    lengths = dataset.shapes[np.concatenate([split.train for split in splits]), 0]
+    lengths = lengths.clip(max=trainer.training.max_instances)
+    row_bytes = _BAG_COPIES * dataset.feature_dim * trainer.dtype.itemsize
+    with torch.random.fork_rng([]):
+        module = trainer.network.build(dataset.feature_dim, len(dataset.classes))
+    state_bytes = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in module.parameters())
+    peak_bytes = state_bytes + row_bytes * lengths.max()
+    if trainer.device.type == "cuda":
+        return max(1, int(torch.cuda.mem_get_info(trainer.device)[0] / 2 / peak_bytes))
+    step_bytes = state_bytes + row_bytes * lengths.mean()
+    return max(1, int(min(CPU_STEP_BYTES / step_bytes, CPU_PEAK_BYTES / peak_bytes)))
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # The CPU's allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)

@@ -1,0 +1,127 @@
+"""The one training loop: a stack of splits, each with its own weights, taking one bag per step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ...data_io.dataset import Dataset
+from ..precision import product_dtype
+from ..task import Context, Diverged, Progress, Split
+from .autograd import Autograd
+from .batches import Batches
+from .network import NetworkConfig
+from .objective import Objective
+from .part import TrainingPart, shared_ranks
+from .plan import Augmentation, Source
+from .predictor import Predictor
+from .stack import Stack
+from .store import open_store
+from .training import MilTraining
+
+
+@dataclass(frozen=True)
+class Trainer:
+    network: NetworkConfig
+    augmentations: Sequence[Augmentation]
+    training: MilTraining
+    objective: Objective
+    dataset: Dataset
+    context: Context
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.context.device)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return product_dtype(self.training.precision, self.device)
+
+    def train(self, splits: Sequence[Split]) -> list[Progress]:
+        """Train `splits` as one stack, and predict their held-out items."""
+        source = self._source(splits)
+        # Seeding the global generators covers initialisation, and whatever an unstacked module draws.
+        with _own_generators(self.device), _denormals_flushed(), torch.no_grad():
+            stack = Stack([self._new_module(part) for part in source.parts], self.device)
+            losses = self._fit(stack, source).tolist()
+            return [
+                self._score(split, self._predictor(module, part), loss)
+                for split, module, part, loss in zip(splits, stack.modules, source.parts, losses, strict=True)
+            ]
+
+    def _fit(self, stack: Stack, source: Source) -> Tensor:
+        """Returns each split's mean loss over the last epoch."""
+        training, context, dtype = self.training, self.context, self.dtype
+        round_lengths = self.network.stackable and dtype == torch.bfloat16
+        batches = Batches(source, self.augmentations, training, dtype, round_lengths)
+        gradient = self.network.derived_gradient(stack, self.objective, dtype)
+        gradient = gradient or Autograd(stack, self.objective, dtype)
+        total_loss = torch.zeros(len(stack.modules), device=self.device)
+        for epoch in range(training.epochs):
+            learning_rate = training.learning_rate_at(epoch)
+            is_last = epoch == training.epochs - 1
+            for batch in batches.epoch(shared_ranks(context.seed, epoch, context.epoch_size)):
+                loss = gradient(batch, is_last)
+                stack.step(learning_rate, training.weight_decay)
+                if is_last and loss is not None:
+                    total_loss += loss
+            _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training in epoch {epoch + 1}")
+        return total_loss / context.epoch_size
+
+    def _source(self, splits: Sequence[Split]) -> Source:
+        # bfloat16 would round away a feature whose spread is small beside its mean.
+        store = open_store(
+            self.dataset, torch.float32 if self.training.standardise else self.dtype, self.device
+        )
+        for split in splits:
+            store.load(split.train)
+        return Source(store, [TrainingPart(store, split, self.context.seed) for split in splits])
+
+    def _new_module(self, part: TrainingPart) -> nn.Module:
+        torch.default_generator.manual_seed(part.torch_seed)
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(part.torch_seed)
+        return self.network.build(self.dataset.feature_dim, part.classes).to(self.device)
+
+    def _predictor(self, module: nn.Module, part: TrainingPart) -> Predictor:
+        standardiser = (
+            torch.from_numpy(part.standardiser).to(self.device) if self.training.standardise else None
+        )
+        return Predictor(module.eval(), standardiser, self.objective, self.network.stackable, self.device)
+
+    def _score(self, split: Split, predictor: Predictor, train_loss: float) -> Progress:
+        logits, _, entropy = predictor.predict(self.dataset, split.held_out)
+        _require_finite(logits, f"Prediction for split {split.number}")
+        diagnostics = {"train_loss": train_loss}
+        if entropy.isfinite().any():
+            diagnostics["attention_entropy"] = entropy[entropy.isfinite()].mean().item()
+        weights = predictor.weights() if self.context.keep_weights else None
+        return Progress(split.number, 1.0, logits.numpy(), diagnostics, weights)
+
+
+def _require_finite(values: Tensor, activity: str) -> None:
+    if not values.isfinite().all():
+        raise Diverged(
+            f"{activity} gave numbers that are not finite. "
+            "Lower training.learning_rate, or set training.standardise if the features are large."
+        )
+
+
+@contextmanager
+def _own_generators(device: torch.device) -> Iterator[None]:
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        yield
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Weight decay takes unused weights into the denormal range, where many CPUs are very slow."""
+    was_flushing = torch.tensor(1e-40, dtype=torch.float32).mul(1).item() == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
