@@ -45,7 +45,7 @@ class MixUp(Config):
 
     name: Literal["mixup"] = "mixup"
     """Selects this augmentation."""
-    alpha: float = Field(0.2, gt=0, le=100)
+    alpha: float = Field(default=0.2, gt=0, le=100)
     """Each image's share is drawn from Beta(alpha, alpha). Larger values blend more."""
 
     def apply(self, pixels: Tensor, targets: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ class ColourJitter(Config):
 
     name: Literal["colour_jitter"] = "colour_jitter"
     """Selects this augmentation."""
-    strength: float = Field(0.1, gt=0, le=1)
+    strength: float = Field(default=0.1, gt=0, le=1)
     """The largest change of gain, and twice the largest shift as a share of the full range."""
 
     def apply(self, pixels: Tensor, targets: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

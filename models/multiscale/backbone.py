@@ -9,6 +9,7 @@ import xxhash
 from torch import Tensor, nn
 
 from ...data_io.errors import InputError
+from .convolution import CpuConv2d, use_cpu_convolutions
 from .folding import foldable_pairs, folded
 from .stages import Cut, find_cut, freeze_before, stage_names
 
@@ -35,6 +36,8 @@ class Backbone:
         self._pairs = foldable_pairs(self.trunk, probe)
         self._all_frozen = trainable_stages == 0
         self._cut = self._freeze(trainable_stages)
+        if self.device.type == "cpu" and dtype == torch.bfloat16:
+            use_cpu_convolutions(self.trunk)
 
     @property
     def has_frozen_part(self) -> bool:
@@ -106,7 +109,7 @@ class Backbone:
         trunk = folded(self.trunk, self._pairs)
         for module in trunk.modules():
             # Autocast would convert these weights again for every batch.
-            if type(module) in (nn.Conv2d, nn.Linear):
+            if type(module) in (nn.Conv2d, CpuConv2d, nn.Linear):
                 module.to(self.dtype)
         return _channels_last(trunk)
 

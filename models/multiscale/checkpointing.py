@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from .backbone import Backbone
+from .convolution import weights_rounded_once
 
 _KEPT_SHARE = 0.4
 """What timm's checkpointing keeps of a ResNet's activations: the stem's, and each block's input."""
@@ -35,14 +36,14 @@ class Checkpointing:
 
     def features(self, backbone: Backbone, views: list[Tensor]) -> Tensor:
         """(views, images, width). Views pass one after another, each with its own batch statistics."""
-        features = []
-        for number, view in enumerate(views):
-            _set_checkpointing(backbone.trunk, number < self.views)
-            if self.whole_views:
-                features.append(checkpoint(backbone.trainable_part, view, use_reentrant=False))
-            else:
-                features.append(backbone.trainable_part(view))
-        return torch.stack(features)
+        with weights_rounded_once(backbone.trunk):
+            return torch.stack([self._pass(backbone, view, number) for number, view in enumerate(views)])
+
+    def _pass(self, backbone: Backbone, view: Tensor, number: int) -> Tensor:
+        _set_checkpointing(backbone.trunk, number < self.views)
+        if self.whole_views:
+            return cast(Tensor, checkpoint(backbone.trainable_part, view, use_reentrant=False))
+        return backbone.trainable_part(view)
 
     @contextmanager
     def statistics_kept(self, trunk: nn.Module) -> Iterator[None]:

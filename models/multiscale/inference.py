@@ -12,7 +12,8 @@ _CPU_BATCH, _GPU_BATCH = 32, 128
 
 @torch.no_grad()
 def apply_network(network: Network, feed: Feed, items: Indices) -> Inference:
-    backbone, heads = network.backbone.for_inference(), network.heads
+    backbone = network.backbone.for_inference() if len(items) else network.backbone
+    heads = network.heads
     size = _CPU_BATCH if backbone.device.type == "cpu" else _GPU_BATCH
     embeddings = torch.empty(len(items), heads.classify.in_features, device=backbone.device)
     for start in range(0, len(items), size):

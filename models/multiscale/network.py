@@ -21,25 +21,25 @@ class MultiscaleModel(Config):
 
     backbone: str = "resnet50.tv_in1k"
     """Any timm model, vision transformers included."""
-    weights: str = Field(HUB, min_length=1)
+    weights: str = Field(default=HUB, min_length=1)
     """`hub`, `random`, a .safetensors file, or a folder that holds model.safetensors."""
-    image_size: int = Field(160, ge=16, le=2048)
+    image_size: int = Field(default=160, ge=16, le=2048)
     """The side, in pixels, of the square to which every view is resized."""
     trainable_stages: Annotated[int, Field(ge=0)] | Literal["all"] = "all"
     """How many of the backbone's last stages (a transformer's blocks) train. 0 trains only the heads."""
-    crops: int = Field(2, ge=0, le=8)
+    crops: int = Field(default=2, ge=0, le=8)
     """The number of nested crops that are seen beside the whole image."""
-    crop_ratio: float = Field(0.85, gt=0, lt=1)
+    crop_ratio: float = Field(default=0.85, gt=0, lt=1)
     """Each crop's height and width as a share of the view before it."""
     crop_centre: Literal["centre", "jitter"] = "centre"
     """`jitter` places each training crop at random within the view before it. Prediction always centres."""
-    consistency_weight: float = Field(1.0, ge=0)
+    consistency_weight: float = Field(default=1.0, ge=0)
     """The weight of the pairwise KL divergence between the views' auxiliary heads."""
-    auxiliary_weight: float = Field(0.0, ge=0)
+    auxiliary_weight: float = Field(default=0.0, ge=0)
     """The weight of the auxiliary heads' own cross-entropy. The paper gives them no labels."""
     modality_encoding: bool = True
     """Join a learned row of 8 numbers to each view's features."""
-    head_width: int = Field(512, ge=1, le=8192)
+    head_width: int = Field(default=512, ge=1, le=8192)
     """The channels of the main head's 1x1 convolution, and so the length of an embedding."""
 
     @field_validator("backbone")

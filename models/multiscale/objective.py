@@ -12,9 +12,9 @@ from .network import MultiscaleModel
 class BatchCalibration(Calibration):
     """Adds the methods that compare confidence with accuracy over a batch."""
 
-    mmce: float = Field(0.0, ge=0)
+    mmce: float = Field(default=0.0, ge=0)
     """The weight of the batch's maximum mean calibration error."""
-    dca: float = Field(0.0, ge=0)
+    dca: float = Field(default=0.0, ge=0)
     """The weight of the difference between the batch's mean confidence and its accuracy."""
 
 

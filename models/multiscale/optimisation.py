@@ -14,29 +14,29 @@ from .network import Network
 class MultiscaleTraining(Config):
     """The optimiser, its rate and the batch size default to the paper's."""
 
-    epochs: int = Field(10, ge=1)
+    epochs: int = Field(default=10, ge=1)
     """Passes over the training part. The model is scored after the last."""
-    batch_size: int = Field(128, ge=2)
+    batch_size: int = Field(default=128, ge=2)
     """The most images in a step. An epoch is divided into batches that are as equal as can be."""
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     """`adamw` decouples the weight decay from the gradient."""
-    learning_rate: float = Field(1e-4, gt=0)
+    learning_rate: float = Field(default=1e-4, gt=0)
     """The backbone's peak learning rate."""
-    head_rate_factor: float = Field(1.0, gt=0)
+    head_rate_factor: float = Field(default=1.0, gt=0)
     """The heads' learning rate as a multiple of `learning_rate`."""
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
     """Applied to matrices and kernels, not to biases and norms."""
-    beta1: float = Field(0.9, ge=0, lt=1)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
     """The decay of Adam's mean gradient, or SGD's momentum."""
-    beta2: float = Field(0.999, ge=0, lt=1)
+    beta2: float = Field(default=0.999, ge=0, lt=1)
     """The decay of Adam's mean squared gradient."""
     schedule: Literal["constant", "cosine"] = "constant"
     """How the rate changes after the warm-up, step by step. `cosine` falls to 0."""
-    warmup: float = Field(0.0, ge=0, lt=1)
+    warmup: float = Field(default=0.0, ge=0, lt=1)
     """The share of all steps over which the rate rises linearly to its peak."""
     precision: Precision = "auto"
     """The format of the backbone's products. `auto` takes bfloat16 where the hardware has it."""
-    memory_gb: float = Field(8.0, gt=0)
+    memory_gb: float = Field(default=8.0, gt=0)
     """The memory to plan a trial for. It sets gradient checkpointing and the cache, not the result."""
 
     def ignored(self) -> dict[str, str]:

@@ -31,7 +31,7 @@ class MultiscaleRecipe(Recipe):
     """One augmentation, or several that are applied in order."""
     training: MultiscaleTraining = MultiscaleTraining()
     """The optimiser and its schedule."""
-    calibration: BatchCalibration = BatchCalibration()
+    calibration: BatchCalibration = BatchCalibration.model_validate({})
     """Calibration methods, which can all be combined."""
 
     def fetch(self) -> None:

@@ -52,7 +52,7 @@ class Trainer:
                 diagnostics = self._train_epoch()
                 logits = apply_network(self.network, self.feed, self.split.held_out).logits
             tensors = self.network.modules.state_dict().values()
-            if not (np.isfinite(logits).all() and all(tensor.isfinite().all() for tensor in tensors)):
+            if not (np.isfinite(logits).all() and all(tensor.sum().isfinite() for tensor in tensors)):
                 raise Diverged(f"Split {self.split.number} has weights or logits that are not finite.")
             weights = self.network.weights() if epoch == epochs and self.context.keep_weights else None
             yield Progress(self.split.number, epoch / epochs, logits, diagnostics, weights)
