@@ -1,6 +1,6 @@
 """The training loss, and the probabilities that go with it. Logits and targets are (..., classes)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +13,7 @@ from ..losses import entropy, smooth_labels
 
 LossForm = Literal["binary_cross_entropy", "cross_entropy"]
 Streams = Sequence[tuple[float, Tensor]]
+Slopes = Callable[[Sequence[Tensor], Tensor], Sequence[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,29 @@ class Objective:
         if self.calibration.entropy_penalty:
             loss = loss + self._penalty(logits)
         return loss * weights.squeeze(-1)
+
+    def slopes(self, shares: Sequence[float], device: torch.device) -> Slopes:
+        """`loss`'s derivative by each stream, where the logits are the streams' sum weighted by `shares`."""
+        share = torch.tensor(shares, device=device).view(-1, 1, 1)
+
+        def slopes(streams: Sequence[Tensor], targets: Tensor) -> Sequence[Tensor]:
+            logits = torch.stack(list(streams))
+            weights = targets.sum(dim=-1, keepdim=True)
+            if self.calibration.label_smoothing:
+                targets = smooth_labels(targets / weights, self.calibration.label_smoothing) * weights
+            if self.form == "cross_entropy":
+                slope = logits.softmax(dim=-1).mul_(weights).sub_(targets)
+            else:
+                slope = logits.sigmoid().mul_(weights).sub_(targets).div_(targets.shape[-1])
+            if self.calibration.entropy_penalty:
+                slope += self._penalty_slope((share * logits).sum(dim=0)) * weights
+            return slope.mul_(share).unbind()
+
+        return slopes
+
+    def _penalty_slope(self, logits: Tensor) -> Tensor:
+        with torch.enable_grad():
+            return torch.autograd.grad(self._penalty(logits.requires_grad_()).sum(), logits)[0]
 
     def _misfit(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.form == "cross_entropy":

@@ -42,10 +42,16 @@ class Stack:
             name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
         }
 
+    def span(self, prefix: str, flat: Tensor) -> Tensor:
+        """The stretch of such a buffer that holds the submodule whose names start with `prefix`."""
+        pieces = [piece for name, piece in self.views(flat).items() if name.startswith(prefix)]
+        start = int(pieces[0].storage_offset())
+        return flat[start : start + sum(piece.numel() for piece in pieces)]
+
     def step(self, learning_rate: float, weight_decay: float) -> None:
         """One Adam update. `torch.optim` wraps this kernel at more than the cost of a small bag."""
         self._steps.add_(1)
-        torch._fused_adam_(
+        torch._fused_adam_(  # pyright: ignore[reportPrivateImportUsage]
             [self.flat_weights],
             [self.flat_gradients],
             [self._mean],

@@ -13,11 +13,11 @@ FINAL_LEARNING_RATE = 5e-6
 
 
 class MilTraining(Config):
-    epochs: int = Field(200, ge=1)
+    epochs: int = Field(default=200, ge=1)
     """Passes over the training bags, one bag per step. The model is scored after the last."""
-    learning_rate: float = Field(2e-4, gt=0)
+    learning_rate: float = Field(default=2e-4, gt=0)
     """Adam's rate in the first epoch. A cosine schedule takes it towards 5e-6."""
-    weight_decay: float = Field(5e-3, ge=0)
+    weight_decay: float = Field(default=5e-3, ge=0)
     """The L2 term that is added to the gradient (coupled decay)."""
     precision: Precision = "auto"
     """The number format of training's matrix products. `auto` is bfloat16 where the hardware has it."""
@@ -27,7 +27,7 @@ class MilTraining(Config):
     """`balanced` weights each bag by the inverse frequency of its class in the training part."""
     standardise: bool = False
     """Give each feature mean 0 and deviation 1 over the instances of the training part."""
-    max_instances: int | None = Field(None, ge=1)
+    max_instances: int | None = Field(default=None, ge=1)
     """Train on at most this many instances of a bag, drawn afresh each epoch. Prediction uses them all."""
 
     def learning_rate_at(self, epoch: int) -> float:

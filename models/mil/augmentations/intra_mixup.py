@@ -18,7 +18,7 @@ class IntraMixup(Mixup):
     name: Literal["intra_mixup"] = "intra_mixup"
     alpha: Literal["linear", "multilinear"] = "multilinear"
     """One mixing weight per new instance (`linear`), or one per new instance and feature."""
-    beta: float = Field(0.5, ge=0, le=1)
+    beta: float = Field(default=0.5, ge=0, le=1)
     """The chance that a bag is mixed. Otherwise it is left as it is."""
 
     def ignored(self) -> dict[str, str]:

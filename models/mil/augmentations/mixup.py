@@ -10,7 +10,7 @@ from ..plan import Augmentation, Rows, Source
 
 
 class Mixup(Augmentation):
-    concentration: float = Field(1.0, gt=0)
+    concentration: float = Field(default=1.0, gt=0)
     """The mixing weight is Beta(concentration, concentration): uniform at 1, nearer 0 or 1 below that."""
 
     def weights(self, count: int, part: TrainingPart) -> NDArray[np.float64]:

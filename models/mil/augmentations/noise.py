@@ -15,7 +15,7 @@ class Noise(Augmentation):
     """Gaussian noise, drawn for each instance and feature."""
 
     name: Literal["noise"] = "noise"
-    sigma: float = Field(0.1, ge=0)
+    sigma: float = Field(default=0.1, ge=0)
     """The noise's standard deviation, as a multiple of the feature's own over the training part."""
 
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:

@@ -14,7 +14,7 @@ class Sampling(Augmentation):
     """A fixed share of each bag's instances, drawn without replacement."""
 
     name: Literal["sampling"] = "sampling"
-    q: float = Field(0.5, gt=0, le=1)
+    q: float = Field(default=0.5, gt=0, le=1)
     """The share of instances that is kept. At least one always is."""
 
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:
@@ -25,7 +25,7 @@ class SelectiveSampling(Augmentation):
     """A random share of each bag's instances, drawn without replacement."""
 
     name: Literal["selective_sampling"] = "selective_sampling"
-    q: float = Field(0.5, gt=0, le=1)
+    q: float = Field(default=0.5, gt=0, le=1)
     """The least share of instances that is kept. Each bag's share is uniform between this and 1."""
 
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:

@@ -6,7 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..network import NetworkConfig, Output
+from ..network import Gradient, NetworkConfig, Output
+from ..objective import Objective
+from ..stack import Stack
+from .dsmil_gradient import DsmilGradient
 
 QUERY_WIDTH = 128
 
@@ -19,7 +22,7 @@ class Dsmil(NetworkConfig):
     name: Literal["dsmil"] = "dsmil"
     query: Literal["mlp", "linear"] = "mlp"
     """The map from an instance to its query: two layers with ReLU and tanh, or one affine map."""
-    instance_weight: float = Field(0.5, ge=0, le=1)
+    instance_weight: float = Field(default=0.5, ge=0, le=1)
     """The instance stream's share of the loss and of the logits. The embedding stream has the rest."""
 
     def ignored(self) -> dict[str, str]:
@@ -29,6 +32,9 @@ class Dsmil(NetworkConfig):
 
     def build(self, features: int, classes: int) -> nn.Module:
         return DsmilNetwork(self, features, classes)
+
+    def derived_gradient(self, stack: Stack, objective: Objective, dtype: torch.dtype) -> Gradient:
+        return DsmilGradient(stack, objective, dtype, self.instance_weight)
 
 
 class DsmilNetwork(nn.Module):

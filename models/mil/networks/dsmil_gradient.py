@@ -1,0 +1,130 @@
+"""DSMIL's gradient for a whole stack, derived by hand. The tests hold it equal to autograd's.
+
+On small bags, autograd and `vmap` cost more than the arithmetic; on large ones, their copies do.
+Tensors have a leading axis over the splits, and `d_x` is the loss's derivative by `x`.
+"""
+
+import torch
+from torch import Tensor, bmm
+
+from ..batches import Batch
+from ..layers import dense, through_relu_, through_tanh_
+from ..objective import Objective
+from ..stack import Stack
+
+
+class DsmilGradient:
+    def __init__(
+        self, stack: Stack, objective: Objective, dtype: torch.dtype, instance_weight: float
+    ) -> None:
+        self._weights = stack.tensors
+        self._gradients = stack.gradients
+        self._objective = objective
+        self._instance_weight = instance_weight
+        self._query = None
+        self._shares = [instance_weight]
+        if instance_weight < 1:
+            self._query = (_MlpQuery if "query.2.weight" in stack.tensors else _LinearQuery)(stack, dtype)
+            self._shares.append(1 - instance_weight)
+        self._slopes = objective.slopes(self._shares, stack.flat_weights.device)
+
+    def __call__(self, batch: Batch, wants_loss: bool) -> Tensor | None:
+        bags, weights, gradients = batch.bags, self._weights, self._gradients
+        # Padding repeats a real instance, so the maximum needs no mask.
+        critical = _product(weights["instance.weight"], bags.mT).max(dim=2, keepdim=True).indices
+        critical_rows = _rows(bags, critical).float()
+        streams = [(critical_rows * weights["instance.weight"]).sum(dim=2).add_(weights["instance.bias"])]
+        if self._query is None:
+            (d_instance,) = self._slopes(streams, batch.targets)
+        else:
+            similarity = self._query.similarity(bags, critical, critical_rows)
+            attention = torch.where(batch.mask.unsqueeze(1), similarity, -torch.inf).softmax(dim=2)
+            embedding = _product(attention, bags).view(len(bags), 1, -1)
+            streams.append((embedding * weights["head.weight"]).sum(dim=2).add_(weights["head.bias"]))
+            d_instance, d_head = self._slopes(streams, batch.targets)
+            self._query.backward(self._through_pooling(d_head, embedding, attention, bags))
+        if self._instance_weight > 0:
+            gradients["instance.bias"].copy_(d_instance)
+            torch.mul(d_instance.unsqueeze(2), critical_rows, out=gradients["instance.weight"])
+        return self._loss(streams, batch.targets) if wants_loss else None
+
+    def _through_pooling(self, d_head: Tensor, embedding: Tensor, attention: Tensor, bags: Tensor) -> Tensor:
+        """Fill the head's gradients, and return the derivative by the similarities."""
+        self._gradients["head.bias"].copy_(d_head)
+        torch.mul(d_head.unsqueeze(2), embedding, out=self._gradients["head.weight"])
+        d_embedding = bmm(d_head.unsqueeze(1), self._weights["head.weight"]).view(*d_head.shape, -1)
+        d_attention = _product(d_embedding, bags.mT)
+        return torch.ops.aten._softmax_backward_data.default(d_attention, attention, 2, torch.float32)
+
+    def _loss(self, streams: list[Tensor], targets: Tensor) -> Tensor:
+        logits = streams[-1].lerp(streams[0], self._instance_weight)
+        return self._objective.loss(logits, list(zip(self._shares, streams, strict=True)), targets)
+
+
+class _LinearQuery:
+    """With query = W x + b, the similarity to q is x . (W^T q) plus a constant that the softmax ignores."""
+
+    def __init__(self, stack: Stack, dtype: torch.dtype) -> None:
+        self._weight, self._d_weight = stack.trained["query.0.weight"], stack.gradients["query.0.weight"]
+        self._bias, self._d_bias = stack.trained["query.0.bias"].unsqueeze(1), stack.gradients["query.0.bias"]
+        self._scale = self._weight.shape[1] ** -0.5
+
+    def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
+        keys = torch.baddbmm(self._bias, critical_rows, self._weight.mT, beta=self._scale, alpha=self._scale)
+        self._saved = bags, critical_rows, keys
+        return _product(bmm(keys, self._weight), bags.mT)
+
+    def backward(self, d_similarity: Tensor) -> None:
+        bags, critical_rows, keys = self._saved
+        d_direction = _product(d_similarity, bags)
+        d_queries = bmm(d_direction, self._weight.mT).mul_(self._scale)
+        torch.sum(d_queries, dim=1, out=self._d_bias)
+        bmm(
+            torch.cat([keys, d_queries], 1).mT, torch.cat([d_direction, critical_rows], 1), out=self._d_weight
+        )
+
+
+class _MlpQuery:
+    def __init__(self, stack: Stack, dtype: torch.dtype) -> None:
+        self._weights = stack.span("query.", stack.flat_weights)
+        self._gradients = stack.span("query.", stack.flat_gradients)
+        # Copies in the products' format; in float32 they are the originals.
+        cast_weights, cast_gradients = stack.flat_weights.to(dtype), stack.flat_gradients.to(dtype)
+        self._cast_weights = stack.span("query.", cast_weights)
+        self._cast_gradients = stack.span("query.", cast_gradients)
+        names = ["query.0.weight", "query.0.bias", "query.2.weight", "query.2.bias"]
+        self._layers = [stack.views(cast_weights)[name] for name in names]
+        self._d_layers = [stack.views(cast_gradients)[name] for name in names]
+        self._scale = self._layers[-1].shape[1] ** -0.5
+
+    def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
+        self._cast_weights.copy_(self._weights)
+        weight_in, bias_in, weight_out, bias_out = self._layers
+        hidden = dense(bags, weight_in, bias_in, "relu")
+        queries = dense(hidden, weight_out, bias_out, "tanh")
+        keys = _rows(queries, critical)
+        self._saved = bags, critical, hidden, queries, keys
+        return _product(keys, queries.mT).mul_(self._scale)
+
+    def backward(self, d_similarity: Tensor) -> None:
+        bags, critical, hidden, queries, keys = self._saved
+        d_weight_in, d_bias_in, d_weight_out, d_bias_out = self._d_layers
+        d_products = d_similarity.mul_(self._scale).to(bags.dtype)
+        d_queries = bmm(d_products.mT, keys)
+        d_queries.scatter_add_(1, critical.expand_as(keys), bmm(d_products, queries))
+        through_tanh_(d_queries, queries)
+        torch.sum(d_queries, dim=1, out=d_bias_out)
+        bmm(d_queries.mT, hidden, out=d_weight_out)
+        d_hidden = through_relu_(bmm(d_queries, self._layers[2], out=queries), hidden)
+        torch.sum(d_hidden, dim=1, out=d_bias_in)
+        bmm(d_hidden.mT, bags, out=d_weight_in)
+        self._gradients.copy_(self._cast_gradients)
+
+
+def _product(few_rows: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply in `matrix`'s format, giving float32. With the thin operand first, this runs at memory speed."""
+    return bmm(few_rows.to(matrix.dtype), matrix).float()
+
+
+def _rows(values: Tensor, positions: Tensor) -> Tensor:
+    return values.gather(1, positions.expand(-1, -1, values.shape[2]))
