@@ -1,8 +1,10 @@
 """A stored dataset: its description, its item table and its memory-mapped arrays."""
 
 import json
-import mmap
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -11,12 +13,20 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .errors import InputError
+from .array_file import MappedArrays
+from .coordinates import Coordinates
+from .errors import InputError, counted, listing
+from .findings import Skipped
+from .hashing import content_hash, fingerprint
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "dataset.json"
 ITEMS_FILE = "items.arrow"
 DATA_FILE = "data.arrow"
+COORDINATES_FILE = "coordinates.arrow"
+SIDES = ("train", "validation", "test")
+
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException)
 
 Kind = Literal["bags", "images"]
 Indices = NDArray[np.int64]
@@ -35,18 +45,28 @@ class Dataset:
     """Slides as bags of features, or images. Items are addressed by their row in `items.arrow`."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).resolve()
+        self.path = Path(path).expanduser().resolve()
         if not (self.path / DESCRIPTION_FILE).is_file():
             raise InputError(
                 f"{path} is not a dataset: it has no {DESCRIPTION_FILE}. Make one with `histotune ingest`."
             )
-        description = json.loads((self.path / DESCRIPTION_FILE).read_text(encoding="utf-8"))
-        self.kind: Kind = description["kind"]
-        self.classes: tuple[str, ...] = tuple(description["classes"])
-        self.fingerprint: str = description["fingerprint"]
-        self.synthetic: bool = description["synthetic"]
-        self.provenance: dict[str, Any] = description["provenance"]
-        self.items = pa.ipc.open_file(self.path / ITEMS_FILE).read_all()
+        with self._reading(DESCRIPTION_FILE):
+            description = json.loads((self.path / DESCRIPTION_FILE).read_bytes())
+            if description["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has dataset format {description['format_version']}, and this histotune reads "
+                    f"formats up to {FORMAT_VERSION}. Upgrade histotune."
+                )
+            self.kind: Kind = description["kind"]
+            self.classes: tuple[str, ...] = tuple(description["classes"])
+            self.fingerprint: str = description["fingerprint"]
+            self.synthetic: bool = description["synthetic"]
+            self.provenance: dict[str, Any] = description["provenance"]
+            self.skipped = tuple(Skipped(**entry) for entry in description["skipped"])
+            self._import_notes: list[str] = list(description["notes"])
+        with self._reading(ITEMS_FILE):
+            self.items = pa.ipc.open_file((self.path / ITEMS_FILE).read_bytes()).read_all()
+            self.items.validate(full=True)
 
     def __len__(self) -> int:
         return self.items.num_rows
@@ -74,6 +94,8 @@ class Dataset:
     @cached_property
     def labels(self) -> Indices:
         """Positions in `classes`."""
+        if self.items["label"].null_count:
+            raise InputError(f"{self.path} has items with no label. Run `histotune ingest` with --labels.")
         position = {name: index for index, name in enumerate(self.classes)}
         return np.array([position[name] for name in self.items["label"].to_pylist()], dtype=np.int64)
 
@@ -91,27 +113,85 @@ class Dataset:
         """The partitions that came with the data. Train and test folders give one."""
         names = [name for name in self.items.column_names if name.startswith("fold_")]
         parts = [np.array(self.items[name].to_pylist()) for name in names]
-        return tuple(
-            Fold(*(np.flatnonzero(part == side) for side in ("train", "validation", "test")))
-            for part in parts
-        )
+        return tuple(Fold(*(np.flatnonzero(part == side) for side in SIDES)) for part in parts)
 
     def array(self, item: int) -> NDArray[Any]:
-        """The item's features (float16 or float32) or pixels (uint8): a view of the mapping, not a copy."""
-        values = self._reader.get_batch(item).column(0).values.to_numpy()
-        offset = values.ctypes.data - self._reader_address
-        # Arrow hands out read-only views; torch wants writable ones, which copy-on-write makes safe.
-        return np.frombuffer(self._mapping, values.dtype, values.size, offset).reshape(self.shapes[item])
+        """The item's features (float16 or float32) or pixels (uint8): a view of the mapping, not a copy.
+
+        Do not write to it: under a memory limit, or when the dataset exceeds memory, it is read-only.
+        """
+        return self._arrays[item].reshape(self.shapes[item])
+
+    def coordinates(self, item: int) -> Coordinates | None:
+        """Where the bag's patches lie, or None if its file did not say."""
+        frame = self.items["coordinates"][item].as_py()
+        if frame is None:
+            return None
+        xy = self._positions[frame["batch"]].reshape(-1, 2)
+        return Coordinates(xy, frame["unit"], frame["anchor"], frame["patch_side"])
+
+    def verify(self) -> None:
+        """Read everything, and raise an InputError that names whatever no longer matches its hash."""
+        with self._reading(ITEMS_FILE):
+            if fingerprint(self.classes, self.items) != self.fingerprint:
+                raise self._damage(f"{ITEMS_FILE} does not match the fingerprint in {DESCRIPTION_FILE}")
+        damaged = [name for item, name in enumerate(self.ids) if not self._is_intact(item)]
+        if damaged:
+            raise self._damage(f"the stored values of {listing(damaged)} do not match their hashes")
+
+    def summary(self) -> dict[str, Any]:
+        """What `histotune inspect --json` prints."""
+        labels = Counter(self.items["label"].to_pylist())
+        return {
+            "kind": self.kind,
+            "items": len(self),
+            "patients": len(set(self.patients)),
+            "sites": None if self.sites is None else len(set(self.sites)),
+            "classes": {name: labels[name] for name in self.classes},
+            "folds": len(self.folds),
+            **({"feature_dim": self.feature_dim} if self.kind == "bags" else {}),
+            "fingerprint": self.fingerprint,
+            "synthetic": self.synthetic,
+            "provenance": self.provenance,
+            "skipped": [asdict(entry) for entry in self.skipped],
+            "notes": list(self._notes()),
+        }
+
+    def _notes(self) -> Iterator[str]:
+        if self.synthetic:
+            yield "The data is synthetic."
+        if self.patients.tolist() == self.ids:
+            yield "No patient ids are known, so each item is its own patient."
+        yield from self._import_notes
+        for reason, number in Counter(entry.reason for entry in self.skipped).items():
+            examples = listing((entry.id for entry in self.skipped if entry.reason == reason), most=3)
+            yield f"Left out {counted(number, 'item')} ({reason}): {examples}."
+
+    def _is_intact(self, item: int) -> bool:
+        try:
+            placed = self.coordinates(item)
+            if placed and content_hash(placed.xy) != self.items["coordinates"][item]["hash"].as_py():
+                return False
+            return content_hash(self.array(item)) == self.content_hashes[item]
+        except _UNREADABLE:
+            return False
 
     @cached_property
-    def _mapping(self) -> mmap.mmap:
-        with (self.path / DATA_FILE).open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    def _arrays(self) -> MappedArrays:
+        with self._reading(DATA_FILE):
+            return MappedArrays(self.path / DATA_FILE)
 
     @cached_property
-    def _reader(self) -> pa.ipc.RecordBatchFileReader:
-        return pa.ipc.open_file(pa.py_buffer(self._mapping))
+    def _positions(self) -> MappedArrays:
+        with self._reading(COORDINATES_FILE):
+            return MappedArrays(self.path / COORDINATES_FILE)
 
-    @cached_property
-    def _reader_address(self) -> int:
-        return pa.py_buffer(self._mapping).address
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except _UNREADABLE as error:
+            raise self._damage(f"{name} cannot be read ({error})") from error
+
+    def _damage(self, what: str) -> InputError:
+        return InputError(f"The dataset {self.path} is damaged: {what}. Copy or ingest it again.")

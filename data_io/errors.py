@@ -1,5 +1,7 @@
 """The one error that means "the input is wrong" rather than "histotune is wrong"."""
 
+from collections.abc import Iterable
+
 
 class InputError(Exception):
     """A user's mistake. Each problem gives the file, the value, the rule and the remedy."""
@@ -12,3 +14,14 @@ class InputError(Exception):
         if len(self.problems) == 1:
             return self.problems[0]
         return "\n".join([f"{len(self.problems)} problems:", *(f"- {problem}" for problem in self.problems)])
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """The first few names for a message, and how many more there are."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,16 +1,25 @@
 """Writing a dataset, one item at a time."""
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import xxhash
 from numpy.typing import NDArray
 
-from .dataset import DATA_FILE, DESCRIPTION_FILE, FORMAT_VERSION, ITEMS_FILE, Dataset, Kind
+from .array_file import ArrayWriter
+from .coordinates import Coordinates
+from .dataset import COORDINATES_FILE, DATA_FILE, DESCRIPTION_FILE, FORMAT_VERSION, ITEMS_FILE, Dataset, Kind
+from .errors import InputError
+from .findings import Findings
+from .folders import new_folder
+from .hashing import content_hash, fingerprint
+from .ids import natural_order
 
 
 @dataclass(frozen=True)
@@ -23,42 +32,86 @@ class Item:
     array: NDArray[Any]
     site: str | None = None
     parts: tuple[str | None, ...] = ()
+    coordinates: Coordinates | None = None
+
+    @cached_property
+    def content_hash(self) -> str:
+        return content_hash(self.array)
 
 
 def write_dataset(
-    out: Path,
+    out: Path | str,
     kind: Kind,
     items: Iterable[Item],
     *,
     provenance: Mapping[str, Any] | None = None,
     synthetic: bool = False,
+    classes: Sequence[str] | None = None,
+    findings: Findings | None = None,
 ) -> Dataset:
-    """Store `items` in the new folder `out`."""
-    out.mkdir(parents=True)
-    rows: list[dict[str, Any]] = []
-    writer = None
-    for item in items:
-        width = item.array.shape[-1] if kind == "bags" else 1
-        batch = pa.record_batch({"values": pa.FixedSizeListArray.from_arrays(item.array.reshape(-1), width)})
-        writer = writer or pa.ipc.new_file(out / DATA_FILE, batch.schema)
-        writer.write_batch(batch)
-        rows.append(
-            {"id": item.id, "patient": item.patient, "label": item.label, "site": item.site}
-            | {"shape": item.array.shape, "content_hash": xxhash.xxh3_128_hexdigest(item.array.tobytes())}
-            | {f"fold_{number}": part for number, part in enumerate(item.parts)}
-        )
-    assert writer is not None
-    writer.close()
-    table = pa.Table.from_pylist(rows)
-    with pa.ipc.new_file(out / ITEMS_FILE, table.schema) as items_writer:
-        items_writer.write_table(table)
-    description = {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "classes": sorted({row["label"] for row in rows} - {None}),
-        "fingerprint": xxhash.xxh3_128_hexdigest(json.dumps(rows).encode()),
-        "synthetic": synthetic,
-        "provenance": dict(provenance or {}),
-    }
-    (out / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2), encoding="utf-8")
+    """Store `items` in the new folder `out`, which appears whole or not at all.
+
+    The first item sets the stored type. `classes` orders the labels. `findings` is read after the last
+    item, so whatever yields the items may still add to it.
+    """
+    findings = findings or Findings()
+    with new_folder(Path(out)) as folder:
+        table = _item_table(_write_arrays(folder, kind, items))
+        with pa.OSFile(str(folder / ITEMS_FILE), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        labels = set(table["label"].drop_null().to_pylist())
+        names = sorted(labels, key=classes.index if classes else natural_order)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "kind": kind,
+            "classes": names,
+            "fingerprint": fingerprint(names, table),
+            "synthetic": synthetic,
+            "provenance": dict(provenance or {}),
+            "skipped": [asdict(entry) for entry in sorted(set(findings.skipped))],
+            "notes": list(dict.fromkeys(findings.notes)),
+        }
+        (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2), encoding="utf-8")
     return Dataset(out)
+
+
+def _write_arrays(folder: Path, kind: Kind, items: Iterable[Item]) -> list[dict[str, Any]]:
+    """Stream the arrays to disk, and return the rows of the item table."""
+    rows: list[dict[str, Any]] = []
+    data, placed = None, 0
+    with ExitStack() as files:
+        positions = files.enter_context(closing(ArrayWriter(folder / COORDINATES_FILE, np.dtype("f8"), 2)))
+        for item in items:
+            if data is None:
+                width = item.array.shape[-1] if kind == "bags" else 1
+                data = files.enter_context(closing(ArrayWriter(folder / DATA_FILE, item.array.dtype, width)))
+            data.append(item.array)
+            rows.append(_row(item, placed))
+            if item.coordinates:
+                positions.append(item.coordinates.xy)
+                placed += 1
+    if not rows:
+        raise InputError("A dataset needs at least one item, and none is left.")
+    return rows
+
+
+def _row(item: Item, coordinates_batch: int) -> dict[str, Any]:
+    frame = item.coordinates and {
+        "batch": coordinates_batch,
+        "unit": item.coordinates.unit,
+        "anchor": item.coordinates.anchor,
+        "patch_side": item.coordinates.patch_side,
+        "hash": content_hash(item.coordinates.xy.astype(np.float64)),
+    }
+    return (
+        {"id": item.id, "patient": item.patient, "label": item.label, "site": item.site}
+        | {"shape": item.array.shape, "content_hash": item.content_hash, "coordinates": frame}
+        | {f"fold_{number}": part for number, part in enumerate(item.parts)}
+    )
+
+
+def _item_table(rows: list[dict[str, Any]]) -> pa.Table:
+    text = pa.string()
+    frame = {"batch": pa.int64(), "unit": text, "anchor": text, "patch_side": pa.float64(), "hash": text}
+    types = dict.fromkeys(rows[0], text) | {"shape": pa.list_(pa.int64()), "coordinates": pa.struct(frame)}
+    return pa.Table.from_pylist(rows, pa.schema(types))

@@ -1,0 +1,112 @@
+"""The one reader of delimited text and workbooks. Every cell comes out as text, so `007` keeps its zeros."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import chardet
+import clevercsv
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from .errors import InputError
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+MAX_TEXT_MB = 512
+MAX_WORKBOOK_MB = 32
+
+# A label table has too little text to tell the many Latin code pages apart, so only the commonest is on offer.
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-32",
+    "cp1252",
+    "cp1251",
+    "cp932",
+    "gb18030",
+)
+_SNIFFED_CHARACTERS = 32_000
+
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The numbered lines that are not blank. `note` tells of a guess that the user should know about."""
+
+    lines: Iterator[Line]
+    note: str | None = None
+
+
+def read_sheets(path: Path) -> list[Sheet]:
+    """A workbook's visible sheets, or a text file as one sheet."""
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    limit = MAX_WORKBOOK_MB if is_workbook else MAX_TEXT_MB
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give the path of a CSV, TSV or Excel table.")
+    if path.stat().st_size > limit * 2**20:
+        raise InputError(
+            f"{path} is larger than the {limit} MB that such a table may have. Export less of it."
+        )
+    try:
+        return _workbook_sheets(path) if is_workbook else [_text_sheet(path)]
+    except (OSError, UnicodeError, CalamineError, clevercsv.Error) as error:
+        raise InputError(f"{path} cannot be read as a table ({error}). Save it as CSV in UTF-8.") from error
+
+
+def _workbook_sheets(path: Path) -> list[Sheet]:
+    sheets = []
+    with CalamineWorkbook.from_path(path) as workbook:
+        names = [
+            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+        ]
+        for name in names:
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            lines = _filled(enumerate(([_cell_text(cell) for cell in row] for row in rows), start=1))
+            sheets.append(Sheet(lines, f"{path.name}: read the sheet {name!r}." if len(names) > 1 else None))
+    return sheets
+
+
+def _cell_text(cell: object) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _text_sheet(path: Path) -> Sheet:
+    content = path.read_bytes()
+    encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path} is not text. Give a CSV or TSV file, or a workbook named .xlsx or .xls.")
+    text = content.decode(encoding)
+    dialect = clevercsv.Detector().detect(text[:_SNIFFED_CHARACTERS], delimiters=",;\t|")
+    delimiter, quote = (dialect.delimiter, dialect.quotechar) if dialect else (None, None)
+    certain = encoding.lower().startswith(("utf", "ascii"))
+    note = None if certain else f"{path.name} is not UTF-8 and was read as {encoding}: check its accents."
+    return Sheet(_filled(_parse(path, text, delimiter or ",", quote or '"')), note)
+
+
+def _parse(path: Path, text: str, delimiter: str, quote: str) -> Iterator[Line]:
+    # Strict, because an unclosed quote would otherwise swallow the rows below it.
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        quotechar=quote,
+        skipinitialspace=True,
+        strict=True,
+    )
+    number = 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {number}: {error}. Check the quotation marks there.") from error
+
+
+def _filled(lines: Iterable[Line]) -> Iterator[Line]:
+    stripped = ((number, [cell.strip() for cell in cells]) for number, cells in lines)
+    return (line for line in stripped if any(line[1]))

@@ -1,0 +1,127 @@
+"""Which column of a label table holds the id, the label, the patient and the site."""
+
+import difflib
+import re
+from dataclasses import astuple, dataclass
+
+from .errors import InputError, listing
+from .findings import Findings
+from .ids import IdIndex
+from .tables import Table, column_key
+
+ID_NAMES = frozenset(
+    {"id", "name", "path", "file", "filename", "filepath", "wsi", "bag", "bagid", "sampleid"}
+    | {noun + ending for noun in ("slide", "image") for ending in ("", "id", "name", "path")}
+)
+PATIENT_NAMES = frozenset({"patient", "patientid", "case", "caseid", "subject", "subjectid"})
+LABEL_NAMES = frozenset({"label", "labels", "class", "target", "diagnosis", "category"})
+SITE_NAMES = frozenset({"site", "siteid", "hospital", "center", "centre", "institution"})
+FOLD_NAME = re.compile(r"fold\d*|split(\d*|info)|set|subset|partition")
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """The columns that the user named."""
+
+    id: str | None = None
+    label: str | None = None
+    patient: str | None = None
+    site: str | None = None
+
+    @property
+    def header_keys(self) -> frozenset[str]:
+        """What a header may hold. Numbers address the columns of a table that has none."""
+        named = {column_key(name) for name in astuple(self) if name and not name.isdigit()}
+        return ID_NAMES | PATIENT_NAMES | LABEL_NAMES | SITE_NAMES | named
+
+
+@dataclass(frozen=True)
+class Columns:
+    id: str
+    label: str
+    patient: str | None
+    site: str | None
+
+
+def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Columns:
+    findings = Findings()
+    id_column = label = patient = site = None
+    with findings.collecting():
+        id_column = choose_id_column(table, options.id, index)
+    with findings.collecting():
+        patient = choose(table, "patient", options.patient, table.named(PATIENT_NAMES))
+    with findings.collecting():
+        sites = [key for key in table.named(SITE_NAMES) if key != column_key(options.label or "")]
+        site = choose(table, "site", options.site, sites)
+    with findings.collecting():
+        candidates = table.named(LABEL_NAMES) or _unexplained(table, {id_column, patient, site})
+        label = choose(table, "label", options.label, candidates) or _none_found(table, "label")
+    findings.raise_problems()
+    assert id_column and label
+    return Columns(id_column, label, patient, site)
+
+
+def choose(table: Table, role: str, option: str | None, candidates: list[str]) -> str | None:
+    """The column that the user named, else the only candidate. Copies of one column are no choice."""
+    if option is not None:
+        candidates = [_named_column(table, role, option)]
+    if len({tuple(table.texts(key)) for key in candidates}) > 1:
+        raise InputError(
+            f"{table.name} has several possible {role} columns: {table.describe(candidates)}. "
+            f"Name one with --{role}-column."
+        )
+    return candidates[0] if candidates else None
+
+
+def choose_id_column(table: Table, option: str | None, index: IdIndex) -> str:
+    """The column whose values name the files. Columns with a usual name come first."""
+    if option is not None:
+        return _named_column(table, "id", option)
+    usual = table.named(ID_NAMES), table.named(PATIENT_NAMES)
+    # An unnamed first column is often a row count, which numeric file names would match by accident.
+    others = [key for key in table.columns if not _counts_rows(table, key)]
+    for candidates in usual if usual[0] else (usual[1], others):
+        meanings = {_items_named(table, key, index): key for key in reversed(candidates)}
+        matching = [key for items, key in reversed(meanings.items()) if any(items)]
+        if chosen := choose(table, "id", None, matching):
+            return chosen
+    return next(iter(usual[0] + usual[1] + others), None) or _none_found(table, "id")
+
+
+def _items_named(table: Table, column: str, index: IdIndex) -> tuple[tuple[str, ...], ...]:
+    names = table.texts(column) if column in ID_NAMES else [row.text(column) for row in table.rows]
+    matches = index.match(names)
+    return tuple(matches[name].ids for name in names)
+
+
+def _counts_rows(table: Table, column: str) -> bool:
+    is_unnamed = column.isdigit() or column.startswith("unnamed")
+    has_header = not all(key.isdigit() for key in table.columns)
+    texts = [row.text(column) for row in table.rows]
+    return is_unnamed and has_header and len(set(texts)) == len(texts) and all(map(str.isdigit, texts))
+
+
+def _unexplained(table: Table, taken: set[str | None]) -> list[str]:
+    return [
+        key
+        for key in table.columns
+        if key not in taken | ID_NAMES | PATIENT_NAMES
+        and not (FOLD_NAME.fullmatch(key) or _counts_rows(table, key))
+        and any(row.text(key) for row in table.rows)
+    ]
+
+
+def _named_column(table: Table, role: str, name: str) -> str:
+    key = column_key(name)
+    if key in table.columns:
+        return key
+    nearest = [table.columns[key] for key in difflib.get_close_matches(key, table.columns, n=3)]
+    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"It has {table.describe(table.columns)}."
+    raise InputError(f"--{role}-column {name}: {table.name} has no such column. {hint}")
+
+
+def _none_found(table: Table, role: str) -> str:
+    raise InputError(
+        f"{table.name} has no {role} column among {listing(table.columns.values())}. Name it with "
+        f"--{role}-column, or give the table that has it as another --labels."
+    )

@@ -1,0 +1,150 @@
+"""Partitions that come with the data, and the check that no patient lies on two sides of one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from .cells import TABLE_SUFFIXES
+from .columns import FOLD_NAME, ColumnOptions, choose_id_column
+from .dataset import SIDES
+from .errors import InputError, counted, listing
+from .findings import Findings
+from .ids import IdIndex, natural_order
+from .tables import Table, column_key, read_table
+
+SIDE_NAMES = (
+    dict.fromkeys(("train", "training"), "train")
+    | dict.fromkeys(("val", "valid", "validation"), "validation")
+    | dict.fromkeys(("test", "testing"), "test")
+)
+_FLAGS = {"true", "false"}
+_CLAM_COMPANION = re.compile(r".*_(bool|descriptor)")
+
+
+@dataclass(frozen=True)
+class ProvidedFold:
+    """Pairs of an id, as the source spells it, and a side."""
+
+    name: str
+    members: list[tuple[str, str]]
+
+
+def read_folds(path: Path, options: ColumnOptions, index: IdIndex) -> list[ProvidedFold]:
+    """The folds of one split table, or of a folder of them."""
+    files = _split_files(path) if path.is_dir() else [path]
+    findings, folds = Findings(), []
+    for file in files:
+        with findings.collecting():
+            table = read_table(file, options.header_keys | SIDE_NAMES.keys(), index.exact)
+            folds += _folds_of_table(table, options, index)
+    findings.raise_problems()
+    return folds
+
+
+def folds_in_columns(table: Table, id_column: str, columns: Iterable[str]) -> list[ProvidedFold]:
+    """One fold for each column of train, val and test."""
+    folds, problems = [], []
+    for column in sorted(columns, key=natural_order):
+        name = f"column {table.columns[column]} of {Path(table.name).name}"
+        cells = [(row.text(id_column), side) for row in table.rows if (side := row.value(column))]
+        if unknown := sorted({side for _, side in cells if column_key(side) not in SIDE_NAMES}):
+            problems.append(f"The {name} holds {listing(unknown)}. A side must be train, val, test or empty.")
+        else:
+            folds.append(ProvidedFold(name, [(item, SIDE_NAMES[column_key(side)]) for item, side in cells]))
+    if problems:
+        raise InputError(*problems)
+    return folds
+
+
+def fold_columns(table: Table) -> list[str]:
+    """The columns that are named like a split and mention a side."""
+    named = filter(FOLD_NAME.fullmatch, table.columns)
+    return [key for key in named if any(column_key(text) in SIDE_NAMES for text in set(table.texts(key)))]
+
+
+def assign_sides(
+    folds: list[ProvidedFold],
+    index: IdIndex,
+    patients: Mapping[str, str],
+    drop_leaked: bool,
+    findings: Findings,
+) -> list[dict[str, str]]:
+    """For each fold, the side of each item in it. `patients` holds the items of the dataset."""
+    assigned, unknown, dropped = [], set(), 0
+    for fold in folds:
+        matches = index.match(name for name, _ in fold.members)
+        unknown |= {
+            name for name, match in matches.items() if not any(item in patients for item in match.ids)
+        }
+        pairs = {
+            (item, side) for name, side in fold.members for item in matches[name].ids if item in patients
+        }
+        sides_of: dict[str, set[str]] = defaultdict(set)
+        for item, side in pairs:
+            sides_of[patients[item]].add(side)
+        sides = {item: side for item, side in pairs if side == max(sides_of[patients[item]], key=SIDES.index)}
+        assigned.append(sides)
+        dropped += len(pairs) - len(sides)
+        if len(sides) < len(pairs) and not drop_leaked:
+            findings.problems.append(_leak(fold, sides_of))
+        elif "train" not in sides.values():
+            findings.problems.append(
+                f"The training part in {fold.name} has none of the items. It lists {listing(matches, 4)}; the "
+                f"items are {listing(patients, 4)}. Check --splits."
+            )
+    if folds:
+        findings.notes.append(
+            f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}."
+        )
+    if unknown:
+        findings.notes.append(f"The folds list {counted(len(unknown), 'id')} that the dataset does not have.")
+    if absent := [item for item in patients if folds and not any(item in sides for sides in assigned)]:
+        findings.notes.append(f"No provided fold has {counted(len(absent), 'item')}: {listing(absent, 3)}.")
+    if dropped:
+        findings.notes.append(
+            f"Dropped {counted(dropped, 'item')}, summed over folds, from parts that shared a patient with a "
+            "test or validation part."
+        )
+    return assigned
+
+
+def _leak(fold: ProvidedFold, sides_of: Mapping[str, set[str]]) -> str:
+    groups: dict[str, list[str]] = defaultdict(list)
+    for patient, sides in sorted(sides_of.items()):
+        for first, second in combinations(sorted(sides, key=SIDES.index), 2):
+            groups[f"both {first} and {second}"].append(patient)
+    leaks = "; ".join(
+        f"{len(names)} in {sides} ({listing(names, 12)})" for sides, names in sorted(groups.items())
+    )
+    return (
+        f"Patients lie on more than one side in {fold.name}, which inflates scores: {leaks}. "
+        "--drop-leaked keeps each in the test part only, else in validation."
+    )
+
+
+def _split_files(folder: Path) -> list[Path]:
+    tables = [path for path in folder.glob("[!.~]*") if path.suffix.lower() in TABLE_SUFFIXES]
+    files = [path for path in tables if not _CLAM_COMPANION.fullmatch(path.stem)]
+    if not files:
+        raise InputError(f"--splits {folder} holds no split table, such as splits_0.csv.")
+    return sorted(files, key=lambda path: natural_order(path.name))
+
+
+def _folds_of_table(table: Table, options: ColumnOptions, index: IdIndex) -> list[ProvidedFold]:
+    if columns := fold_columns(table):
+        option = options.id if column_key(options.id or "") in table.columns else None
+        return folds_in_columns(table, choose_id_column(table, option, index), columns)
+    sides = table.named(SIDE_NAMES)
+    if not sides:
+        raise InputError(
+            f"--splits: {table.name} has the columns {listing(table.columns.values())}. A split table needs "
+            "train, val and test columns of ids, or an id column and split or fold_0, fold_1, ... columns."
+        )
+    cells = [(row, row.text(key), SIDE_NAMES[key]) for key in sides for row in table.rows if row.value(key)]
+    if all(text.casefold() in _FLAGS for _, text, _ in cells):
+        ids = choose_id_column(table, None, index)
+        cells = [(row, row.text(ids), side) for row, text, side in cells if text.casefold() == "true"]
+    return [ProvidedFold(Path(table.name).name, [(name, side) for _, name, side in cells])]

@@ -1,0 +1,97 @@
+"""Ids as text: their suffixes, their order, TCGA barcodes, and how a table's ids find their files."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+_KNOWN_SUFFIXES = re.compile(
+    r"(?<=.)(\.(svs|ndpi|mrxs|scn|vsi|vms|vmu|bif|czi|dcm|isyntax|svslide|qptiff|(ome\.)?tiff?"
+    r"|png|jpe?g|h5|hdf5|pth?|npy|csv))+$",
+    re.IGNORECASE,
+)
+_TCGA_BARCODE = re.compile(r"TCGA-([0-9A-Z]{2})-[0-9A-Z]{4}(?![0-9A-Za-z])")
+
+
+def clean_text(text: str) -> str:
+    # macOS stores the accents of file names as separate characters.
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def bare_id(name: str) -> str:
+    """A file name or table cell without its known suffixes. Other dots belong to the id."""
+    return _KNOWN_SUFFIXES.sub("", clean_text(name))
+
+
+def whole_number(text: str) -> str:
+    """`1` for `1.0`, which is how pandas and spreadsheets write whole numbers in a column with gaps."""
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
+
+
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that ignores case and puts 2 before 10."""
+    pieces = re.split(r"(\d+)", text.casefold())
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)] + [-1, text]
+
+
+def tcga_patient(name: str) -> str | None:
+    return barcode[0] if (barcode := _TCGA_BARCODE.match(name.rpartition("/")[2])) else None
+
+
+def tcga_site(name: str) -> str | None:
+    return barcode[1] if (barcode := _TCGA_BARCODE.match(name.rpartition("/")[2])) else None
+
+
+@dataclass(frozen=True)
+class Match:
+    """The items that a table's id stands for. `rule` says how, if the id was not their full name."""
+
+    ids: tuple[str, ...] = ()
+    rule: str | None = None
+    ambiguous: tuple[str, ...] = ()
+
+
+class IdIndex:
+    """Finds items by what a table calls them."""
+
+    def __init__(self, paths: Mapping[str, str]) -> None:
+        """`paths` gives each item's path below the source folder, without suffixes."""
+        self.ids = list(paths)
+        self._by_path: dict[str, list[str]] = defaultdict(list)
+        self._by_first_part: dict[str, list[str]] = defaultdict(list)
+        self._by_patient: dict[str | None, list[str]] = defaultdict(list)
+        for item, path in paths.items():
+            tails = _tails(path)
+            for tail in tails:
+                self._by_path[tail].append(item)
+            self._by_first_part[tails[-1].partition(".")[0]].append(item)
+            self._by_patient[tcga_patient(path)].append(item)
+
+    def match(self, names: Iterable[str]) -> dict[str, Match]:
+        """Match a whole column: an item that one row names in full is no other row's by a looser rule."""
+        exact = {name: self.exact(name) for name in names}
+        taken = {item for found in exact.values() for item in found}
+        return {name: _single(found) if found else self._loose(name, taken) for name, found in exact.items()}
+
+    def exact(self, name: str) -> list[str]:
+        for tail in (*_tails(bare_id(name.replace("\\", "/"))), whole_number(name)):
+            if tail in self._by_path:
+                return self._by_path[tail]
+        return []
+
+    def _loose(self, name: str, taken: set[str]) -> Match:
+        if (found := self._by_first_part.get(bare_id(name))) and name and not taken.issuperset(found):
+            return _single(found, "the part of the file name before its first dot")
+        if found := [item for item in self._by_patient.get(name, ()) if item not in taken]:
+            return Match(tuple(found), "the patient in the file's TCGA barcode")
+        return Match()
+
+
+def _single(found: list[str], rule: str | None = None) -> Match:
+    return Match(tuple(found), rule) if len(found) == 1 else Match(ambiguous=tuple(found))
+
+
+def _tails(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,0 +1,157 @@
+"""Streaming a cohort's files into a dataset, and setting aside those that cannot be items."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .cohort import Cohort, Member
+from .dataset import Dataset, Kind
+from .errors import InputError, counted, listing
+from .findings import Findings, Skipped
+from .sources import BadFileError, Content
+from .writer import Item, write_dataset
+
+Progress = Callable[[int, int], object]
+
+_READ_AHEAD = 2
+# Once a table is known to be wrong, the user should not wait for terabytes to be checked.
+_SECONDS_TO_FIND_MORE = 3.0
+
+
+@dataclass
+class Importer:
+    kind: Kind
+    findings: Findings
+    provenance: dict[str, Any] = field(default_factory=dict)
+    skip_bad: bool = False
+    # Two patients cannot have one slide, so training refuses that. Prediction has no reason to.
+    allow_copies: bool = False
+    on_progress: Progress | None = None
+    _dtype: np.dtype[Any] | None = None
+    _owners: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    def write(self, cohort: Cohort, out: Path, *, synthetic: bool = False) -> Dataset:
+        deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.findings.problems else float("inf")
+        members = self._survey(cohort.members, deadline) if self.kind == "bags" else cohort.members
+        with closing(self._items(members, deadline)) as items:
+            if self.findings.problems:
+                deque(items, maxlen=0)
+            return write_dataset(
+                out,
+                self.kind,
+                items,
+                provenance=self.provenance,
+                synthetic=synthetic,
+                classes=cohort.classes,
+                findings=self.findings,
+            )
+
+    def _survey(self, members: Sequence[Member], deadline: float) -> list[Member]:
+        """Read one row of each bag, so that the majority and not the first file sets width and encoder."""
+        traits: list[tuple[Member, dict[str, Any]]] = []
+        for member in members:
+            try:
+                first = member.source.read(rows=1)
+                traits.append(
+                    (member, first.provenance | {"width": first.array.shape[1], "dtype": first.array.dtype})
+                )
+            except BadFileError as error:
+                self._reject(member, str(error))
+            if len(traits) > 100 and time.monotonic() > deadline:
+                break
+        for key in ("width", "encoder"):
+            traits = self._majority(traits, key)
+        self._dtype = np.result_type(np.float16, *{found["dtype"] for _, found in traits})
+        for key in ("encoder", "patch_size", "mpp"):
+            self._record(key, {found[key] for _, found in traits if key in found})
+        return [member for member, _ in traits]
+
+    def _majority(
+        self, traits: list[tuple[Member, dict[str, Any]]], key: str
+    ) -> list[tuple[Member, dict[str, Any]]]:
+        votes = Counter(found[key] for _, found in traits if key in found)
+        usual = max(votes, key=votes.__getitem__, default=None)
+        for member, found in traits:
+            if found.get(key, usual) != usual:
+                self._reject(
+                    member, f"has the {key} {found[key]}, against {usual} in {counted(votes[usual], 'bag')}"
+                )
+        return [(member, found) for member, found in traits if found.get(key, usual) == usual]
+
+    def _record(self, key: str, stated: set[Any]) -> None:
+        if len(stated) > 1:
+            self.findings.notes.append(f"The files differ in {key}: {listing(sorted(stated))}.")
+        given = self.provenance.get(key)
+        if given and stated - {given}:
+            self.findings.notes.append(
+                f"The {key} is recorded as {given}, though the files say {listing(stated)}."
+            )
+        self.provenance[key] = given or (stated.pop() if len(stated) == 1 else None)
+
+    def _items(self, members: Sequence[Member], deadline: float) -> Generator[Item, None, None]:
+        """The good items. After a problem it yields no more, but reads on to report the rest."""
+        remarks: Counter[str] = Counter()
+        placed = 0
+        deadline += _SECONDS_TO_FIND_MORE
+        for done, (member, reading) in enumerate(_read_ahead(members), start=1):
+            try:
+                content = reading.result()
+                item = self._item(member, content)
+            except BadFileError as error:
+                self._reject(member, str(error))
+            else:
+                remarks.update(content.remarks)
+                placed += content.coordinates is not None
+                if not self.findings.problems:
+                    yield item
+            if self.on_progress:
+                self.on_progress(done, len(members))
+            if time.monotonic() > deadline:
+                break
+        self.findings.raise_problems()
+        if not self._owners:
+            raise InputError(
+                *(entry.detail for entry in self.findings.skipped if entry.reason == "a bad file")
+            )
+        self.findings.notes += [f"{counted(number, 'item')} {remark}." for remark, number in remarks.items()]
+        if placed:
+            self.findings.notes.append(f"Patch coordinates are stored for {counted(placed, 'item')}.")
+
+    def _item(self, member: Member, content: Content) -> Item:
+        source = member.source
+        array = content.array if self._dtype is None else content.array.astype(self._dtype, copy=False)
+        item = Item(
+            source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates
+        )
+        patient, place = self._owners.setdefault(item.content_hash, (member.patient, source.place))
+        if patient != member.patient and not self.allow_copies:
+            raise BadFileError(f"has the same content as {place}, under another patient")
+        return item
+
+    def _reject(self, member: Member, fault: str) -> None:
+        source = member.source
+        if self.skip_bad:
+            self.findings.skipped.append(Skipped(source.id, "a bad file", f"{source.place} {fault}."))
+        else:
+            remedy = "Replace or remove it" + (
+                "" if self.allow_copies else ", or leave it out with --skip-bad"
+            )
+            self.findings.problems.append(f"{source.place} {fault}. {remedy}.")
+
+
+def _read_ahead(members: Sequence[Member]) -> Iterator[tuple[Member, Future[Content]]]:
+    """Reading overlaps with writing, and only a few items are ever in memory."""
+    with ThreadPoolExecutor(_READ_AHEAD) as pool:
+        pending: deque[tuple[Member, Future[Content]]] = deque()
+        for member in members:
+            pending.append((member, pool.submit(member.source.read)))
+            if len(pending) > _READ_AHEAD:
+                yield pending.popleft()
+        yield from pending

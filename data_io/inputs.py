@@ -1,0 +1,48 @@
+"""Whatever a user wants predictions for, as a dataset."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .bag_files import read_bag
+from .cohort import unlabelled_cohort
+from .dataset import DESCRIPTION_FILE, Dataset, Kind
+from .errors import InputError
+from .findings import Findings
+from .image_files import DEFAULT_MAX_SIDE, read_image
+from .importer import Importer, Progress
+from .sources import find_bags, find_images
+
+
+@contextmanager
+def open_inputs(
+    path: Path | str,
+    kind: Kind,
+    *,
+    skip_bad: bool = False,
+    max_side: int | None = DEFAULT_MAX_SIDE,
+    on_progress: Progress | None = None,
+) -> Iterator[Dataset]:
+    """Open a stored dataset, a folder of feature files or images, or one such file.
+
+    Loose files pass through a dataset without labels in the temporary folder, which ends with the block.
+    For images, pass the `max_side` in the provenance of the dataset that the model was trained on.
+    """
+    path = Path(path).expanduser()
+    if (path / DESCRIPTION_FILE).is_file():
+        dataset = Dataset(path)
+        if dataset.kind != kind:
+            raise InputError(f"{path} is a dataset of {dataset.kind}, but this model takes {kind}.")
+        yield dataset
+        return
+    findings = Findings()
+    if kind == "bags":
+        sources, provenance = find_bags(path, read_bag, findings), {}
+    else:
+        sources = find_images(path, partial(read_image, max_side=max_side), findings)
+        provenance = {"max_side": max_side}
+    importer = Importer(kind, findings, provenance, skip_bad, allow_copies=True, on_progress=on_progress)
+    with TemporaryDirectory(prefix="histotune-") as scratch:
+        yield importer.write(unlabelled_cohort(sources), Path(scratch) / "inputs")

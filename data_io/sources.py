@@ -1,0 +1,132 @@
+"""Finding the files of a cohort, and giving each its id."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .coordinates import Coordinates
+from .errors import InputError, listing
+from .findings import Findings
+from .ids import bare_id
+
+BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+_UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
+
+
+class BadFileError(Exception):
+    """A file that cannot be an item. The message continues a sentence that starts with its name."""
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a file holds. `remarks` continue a sentence about the items to which they apply."""
+
+    array: NDArray[Any]
+    coordinates: Coordinates | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """An item before it is read. `path` lies below the source folder and has no suffix."""
+
+    id: str
+    path: str
+    place: str
+    read: Callable[..., Content]
+
+    @property
+    def folders(self) -> list[str]:
+        return self.path.split("/")[:-1]
+
+
+def find_bags(
+    source: Path, read: Callable[..., Content], findings: Findings, tables: Collection[Path] = ()
+) -> list[Source]:
+    """The feature files at or below `source`. `tables` are known not to be bags."""
+    found = _files(source, (*BAG_SUFFIXES, ".csv"), "feature files")
+    files = _without_clam_twins([path for path in found if path.suffix.lower() in BAG_SUFFIXES])
+    if not files:
+        # DSMIL keeps lists of its bags beside the class folders.
+        excluded = {path.resolve() for path in tables}
+        found = [path for path in found if path.resolve() not in excluded]
+        files = [path for path in found if path.parent != source] or found
+    if not files:
+        raise InputError(f"{source} holds tables but no feature files ({listing(BAG_SUFFIXES)}).")
+    return _sources(source, files, [bare_id(path.name) for path in files], read, findings)
+
+
+def find_images(source: Path, read: Callable[..., Content], findings: Findings) -> list[Source]:
+    """The images at or below `source`. Where names repeat between folders, ids are paths."""
+    files = _files(source, IMAGE_SUFFIXES, "images")
+    ids = [bare_id(path.name) for path in files]
+    if max(Counter(ids).values()) > 1:
+        ids = [_relative(source, path) for path in files]
+    return _sources(source, files, ids, read, findings)
+
+
+def _sources(
+    root: Path, files: list[Path], ids: list[str], read: Callable[..., Content], findings: Findings
+) -> list[Source]:
+    by_id: dict[str, list[Path]] = defaultdict(list)
+    for item, path in zip(ids, files, strict=True):
+        by_id[item].append(path)
+    if clashes := [" and ".join(map(str, paths)) for paths in by_id.values() if len(paths) > 1]:
+        findings.problems.append(
+            f"Several files have one id: {listing(clashes, 5)}. Remove the extra files, or give the one "
+            "subfolder that you mean."
+        )
+    return [
+        Source(item, _relative(root, paths[0]), str(paths[0]), partial(read, paths[0]))
+        for item, paths in sorted(by_id.items())
+    ]
+
+
+def _relative(root: Path, path: Path) -> str:
+    return bare_id(path.name if path == root else path.relative_to(root).as_posix())
+
+
+def _without_clam_twins(files: list[Path]) -> list[Path]:
+    """CLAM writes each slide to up to three folders. Its h5 file has both features and coordinates."""
+    folders = ("h5_files", "pt_files", "patches")
+    best: dict[object, Path] = {}
+    for path in sorted(
+        files, key=lambda path: path.parent.name in folders and folders.index(path.parent.name)
+    ):
+        best.setdefault((path.parent.parent, path.stem) if path.parent.name in folders else path, path)
+    return sorted(best.values())
+
+
+def _files(source: Path, suffixes: tuple[str, ...], noun: str) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Give the folder that holds the {noun}.")
+    paths = _walk(source, frozenset()) if source.is_dir() else [source]
+    files = sorted(path for path in paths if path.suffix.lower() in suffixes)
+    if not files:
+        raise InputError(f"{source} holds no {noun} ({listing(suffixes)}). Give the folder that does.")
+    if garbled := [ascii(str(path)) for path in files if _UNDECODED_BYTE.search(str(path))]:
+        raise InputError(f"These file names are not valid text: {listing(garbled)}. Rename them.")
+    return files
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """Cohorts are often assembled from links, so these are followed, though not in circles."""
+    if (real := folder.resolve()) in ancestors:
+        return
+    try:
+        entries = [
+            entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX", "@eaDir"))
+        ]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from error
+    for entry in entries:
+        yield from _walk(Path(entry), ancestors | {real}) if entry.is_dir() else [Path(entry)]

@@ -1,0 +1,102 @@
+"""Tables with named columns: finding the header among title lines, and finding a column by name."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .cells import Line, read_sheets
+from .errors import InputError, listing
+from .ids import clean_text
+
+_HEADER_WITHIN = 30
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "[not available]", "[not applicable]"}
+
+
+def column_key(name: str) -> str:
+    """`Slide ID`, `slide_id` and `SLIDE-ID` are one column."""
+    return re.sub(r"[\W_]+", "", clean_text(name).casefold())
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    cells: dict[str, str]
+
+    def text(self, column: str | None) -> str:
+        return self.cells.get(column, "") if column else ""
+
+    def value(self, column: str | None) -> str | None:
+        """The cell, unless it stands for a missing value. `None` does not: it is a class in Camelyon."""
+        text = self.text(column)
+        return None if text.casefold() in _MISSING else text
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` maps each column's key to its name as written. One without a name goes by its number."""
+
+    name: str
+    columns: dict[str, str]
+    rows: list[Row]
+    repeated: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+
+    def named(self, keys: Collection[str]) -> list[str]:
+        return [key for key in self.columns if key in keys]
+
+    def texts(self, column: str) -> list[str]:
+        if column in self.repeated:
+            raise InputError(f"{self.name} has several columns called {self.columns[column]!r}. Rename them.")
+        return [row.text(column) for row in self.rows]
+
+    def describe(self, columns: Collection[str]) -> str:
+        """Columns with an example of each, for a message."""
+        examples = {key: next((row.text(key) for row in self.rows if row.text(key)), "") for key in columns}
+        return listing((f"{self.columns[key]} (such as {text[:30]!r})" for key, text in examples.items()), 12)
+
+
+def read_table(path: Path, expected: Collection[str], is_id: Callable[[str], object]) -> Table:
+    """Read the sheet, and start at the line, that has the most `expected` column keys.
+
+    A table whose first line holds one of the cohort's ids has no header.
+    """
+    sheets = [(lines, sheet.note) for sheet in read_sheets(path) if (lines := list(sheet.lines))]
+    if not sheets:
+        raise InputError(f"{path} is empty. A table needs a header and a row for each item.")
+    lines, note = max(sheets, key=lambda sheet: _header_line(sheet[0], expected)[0])
+    recognised, start = _header_line(lines, expected)
+    header = lines[start][1]
+    if not recognised and any(is_id(cell) for cell in header):
+        return build_table(path, [""] * max(len(cells) for _, cells in lines), lines[start:], note)
+    return build_table(path, header, [line for line in lines[start + 1 :] if line[1] != header], note)
+
+
+def build_table(path: Path, header: list[str], lines: list[Line], note: str | None = None) -> Table:
+    if not lines:
+        raise InputError(f"{path} has no rows below its header ({listing(header)}).")
+    if overlong := [number for number, cells in lines if any(cells[len(header) :])]:
+        raise InputError(
+            f"{path}, line {listing(overlong)}: more cells than the header ({listing(header)}) has. "
+            "Name every column, and put quotation marks around values that contain the separator."
+        )
+    names = [name if column_key(name) else str(position) for position, name in enumerate(header, start=1)]
+    keys = [column_key(name) for name in names]
+    rows = [
+        Row(f"{path.name} line {number}", dict(zip(keys, map(clean_text, cells), strict=False)))
+        for number, cells in lines
+    ]
+    repeated = frozenset(key for key, number in Counter(keys).items() if number > 1)
+    return Table(str(path), dict(zip(keys, names, strict=True)), rows, repeated, (note,) if note else ())
+
+
+def _header_line(lines: list[Line], expected: Collection[str]) -> tuple[int, int]:
+    """How many expected names the likeliest header has, and its position."""
+    top = [[cell for cell in cells if cell] for _, cells in lines[:_HEADER_WITHIN]]
+    widest = max(map(len, top))
+    scores = [
+        (len({key for key in map(column_key, cells) if key in expected}), 2 * len(cells) > widest)
+        for cells in top
+    ]
+    return max(scores)[0], scores.index(max(scores))
