@@ -1,8 +1,16 @@
 """The base of every typed config."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Stands in for an unknown key's value, so that the validation error knows the valid keys."""
+
+    valid: tuple[str, ...]
 
 
 class Config(BaseModel):
@@ -16,6 +24,14 @@ class Config(BaseModel):
         A space that sets one in vain is refused, and configs that differ only in them count as one.
         """
         return {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mark_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        valid = tuple(cls.model_fields)
+        return {key: value if key in valid else UnknownKey(valid) for key, value in data.items()}
 
 
 def _as_sequence(value: Any) -> Any:

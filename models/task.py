@@ -64,6 +64,10 @@ class Recipe(Config):
 
     dataset_kind: ClassVar[Kind]
 
+    @property
+    def scales_temperature(self) -> bool:
+        return dict(self)["calibration"].temperature_scaling
+
     def fetch(self) -> None:
         """Download what training needs, once, before any trial. Raises `InputError` if that fails."""
 
@@ -71,6 +75,7 @@ class Recipe(Config):
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
         """Train one model per split, reading the labels of training items only.
 
+        Callers use `fitting.fit`, which adds temperature scaling.
         Every split ends with a `Progress` whose fraction is 1. A slow task also reports each epoch before.
         """
 

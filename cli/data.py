@@ -1,0 +1,113 @@
+"""Commands that make and read datasets."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from .options import AsJson
+from .printing import print_dataset, print_json, print_next
+from .progress import Meter
+
+if TYPE_CHECKING:
+    from ..data_io.dataset import Dataset
+
+ingest = Typer(help="Make a dataset from your files.", no_args_is_help=True, rich_markup_mode=None)
+
+Source = Annotated[Path, Argument(metavar="SOURCE")]
+Out = Annotated[Path, Option(help="A new folder for the dataset.")]
+Labels = Annotated[list[Path] | None, Option(help="The label table. Give it twice to join two.")]
+Column = Annotated[str | None, Option(metavar="NAME", help="Needed only where the table leaves doubt.")]
+Classes = Annotated[
+    str | None, Option(metavar="A,B", help="The classes to keep. Of two, B is the positive one.")
+]
+Splits = Annotated[Path | None, Option(help="A table of provided splits, or a folder of them.")]
+DropLeaked = Annotated[bool, Option("--drop-leaked", help="Keep a patient who is on two sides on one only.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Record unreadable files and go on.")]
+_QUICK_SPACES = {"bags": "mil-quick", "images": "multiscale-quick"}
+
+
+@ingest.command()
+def features(
+    source: Source,
+    out: Out,
+    labels: Labels = None,
+    id_column: Column = None,
+    label_column: Column = None,
+    patient_column: Column = None,
+    site_column: Column = None,
+    classes: Classes = None,
+    splits: Splits = None,
+    drop_leaked: DropLeaked = False,
+    skip_bad: SkipBad = False,
+    encoder: Annotated[str | None, Option(help="The encoder that made the features, for the record.")] = None,
+) -> None:
+    """From a folder of .pt, .h5, .npy or .csv bags, or one long table."""
+    arguments = dict(locals())
+    from ..data_io.ingest import ingest_features
+
+    _ingest(ingest_features, arguments)
+
+
+@ingest.command()
+def images(
+    source: Source,
+    out: Out,
+    labels: Labels = None,
+    id_column: Column = None,
+    label_column: Column = None,
+    patient_column: Column = None,
+    site_column: Column = None,
+    classes: Classes = None,
+    splits: Splits = None,
+    drop_leaked: DropLeaked = False,
+    skip_bad: SkipBad = False,
+    patient_pattern: Annotated[
+        str | None, Option(help="A regular expression for the patient in a file name.")
+    ] = None,
+    max_side: Annotated[
+        int | None, Option(help="Scale larger images down to this. 0 keeps every pixel.")
+    ] = None,
+) -> None:
+    """From class folders, train and test folders, or a folder and a table."""
+    arguments = dict(locals())
+    from ..data_io.ingest import ingest_images
+
+    _ingest(ingest_images, arguments)
+
+
+def inspect(
+    dataset: Annotated[Path, Argument(metavar="DATASET")],
+    as_json: AsJson = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Read everything and check it against its hashes.")
+    ] = False,
+) -> None:
+    """Describe a dataset."""
+    from ..data_io.dataset import Dataset
+
+    opened = Dataset(dataset)
+    if verify:
+        opened.verify()
+    if as_json:
+        print_json(opened.summary())
+        return
+    if verify:
+        print("Every item matches its hash.")
+    _describe(opened, dataset)
+
+
+def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> None:
+    with Meter("files") as meter:
+        dataset = importer(
+            **{name: value for name, value in arguments.items() if value is not None}, on_progress=meter
+        )
+    _describe(dataset, arguments["out"])
+
+
+def _describe(dataset: "Dataset", path: Path) -> None:
+    print_dataset(dataset.summary())
+    print_next(
+        "search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", Path("runs", dataset.path.name)
+    )

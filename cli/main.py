@@ -1,0 +1,37 @@
+"""The `histotune` command. Each command imports what it needs when it runs, so `--help` answers at once."""
+
+import signal
+import sys
+
+import typer
+
+from . import data, finals, runs
+
+app = typer.Typer(
+    help="Finds the training recipe for a pathology classifier and says honestly how good it is.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich tracebacks print local variables, which may hold patient data.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(data.ingest, name="ingest")
+for command in (runs.demo, data.inspect, runs.spaces, runs.search, runs.status, runs.ui, runs.export):
+    app.command()(command)
+for command in (finals.rerun, finals.evaluate, finals.predict):
+    app.command()(command)
+
+
+def main() -> None:
+    # A scheduler's SIGTERM cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        from ..data_io.errors import InputError
+        from ..search.errors import SearchFailed
+
+        if not isinstance(error, InputError | SearchFailed | OSError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,120 @@
+"""What the commands print."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .progress import Meter, duration
+
+if TYPE_CHECKING:
+    from ..search.dry_running import DryRun
+    from ..search.searching import Update
+    from ..search.summary import Status
+    from ..search.trial import Trial
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, allow_nan=False))
+
+
+def print_next(*words: object) -> None:
+    print(f"\nNext: {shlex.join(['histotune', *map(str, words)])}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_dataset(summary: Mapping[str, Any]) -> None:
+    width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
+    print(
+        f"{summary['items']} {'synthetic ' * summary['synthetic']}{summary['kind']}{width}, {summary['patients']} patients"
+    )
+    print("Classes: " + ", ".join(f"{name} {count}" for name, count in summary["classes"].items()))
+    print(f"Fingerprint: {summary['fingerprint']}")
+    for note in summary["notes"]:
+        print(note)
+
+
+def show_update(meter: Meter, update: "Update") -> None:
+    trial = update.trial
+    if trial is None:
+        meter.restart(update.finished, update.total)
+    elif trial.state == "complete":
+        scores = ", ".join(f"{name} {trial.metrics[name]:.3f}" for name in update.objectives)
+        meter(update.finished, update.total, f"trial {trial.number}: {scores} ({_choices(trial)})")
+    else:
+        meter(update.finished, update.total, f"trial {trial.number} {trial.state}: {trial.cause}")
+
+
+def print_status(status: "Status", top: int) -> None:
+    about, states = status.description, Counter(trial.state for trial in status.trials)
+    counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "none started"
+    print(
+        f"{about.name} on {about.dataset_name}{' (synthetic data)' * about.synthetic}: {len(status.trials)} trials, {counts}"
+    )
+    if leaders := status.leaders(top):
+        shown = list(dict.fromkeys([*about.space["objective"], "accuracy", "ece"]))
+        print("\nValidation scores, mean ± deviation over splits:")
+        rows = [
+            [str(trial.number), *(_score(trial, name) for name in shown), _choices(trial)]
+            for trial in leaders
+        ]
+        print_table([["trial", *shown, "choices"], *rows])
+    if status.front:
+        print("Pareto front: trial " + ", ".join(str(trial.number) for trial in status.front))
+    for cause, count in Counter(
+        trial.cause for trial in status.trials if trial.state == "failed"
+    ).most_common():
+        print(f"{count} failed: {cause}")
+    if sentences := status.verdict + status.notes:
+        print("\n" + "\n".join(sentences))
+
+
+def print_dry_run(dry: "DryRun") -> None:
+    space, dataset, fold = dry.plan.space, dry.plan.dataset, dry.plan.folds[0]
+    settings = space.settings
+    print(
+        f"{space.source} on {dataset.path.name} ({len(dataset)} {'synthetic ' * dataset.synthetic}{dataset.kind})"
+    )
+    print(
+        f"{space.trials} trials ({dry.finished} finished), {dry.at_once} at once, {settings.sampler} sampler, "
+        f"objective {' and '.join(settings.objective)}"
+    )
+    print(
+        f"{len(dry.plan.folds)} split(s), {settings.evaluation.scheme} by {settings.evaluation.group_by}; the first has "
+        f"{len(fold.train)} items to train on, {len(fold.validation)} to validate and {len(fold.test)} sealed for the test"
+    )
+    print_table([["  " + one.name, one.kind, ", ".join(map(str, one.values))] for one in dry.parameters])
+    print(
+        f"Time on this machine: about {duration(dry.seconds)}{', less what pruning saves' * settings.pruning}."
+    )
+    print("Nothing was written. Repeat the command without --dry-run to start.")
+
+
+def print_scores(
+    metrics: Mapping[str, float], intervals: Mapping[str, Sequence[float]], ece_floor: float
+) -> None:
+    remarks = {"ece": f"perfect calibration would score about {ece_floor:.3f}"}
+    rows = [
+        [name, f"{value:.4f}", f"{intervals[name][0]:.4f} to {intervals[name][1]:.4f}", remarks.get(name, "")]
+        for name, value in metrics.items()
+    ]
+    print_table([["metric", "score", "95% interval", ""], *rows])
+
+
+def _score(trial: "Trial", name: str) -> str:
+    deviation = f" ± {trial.deviations[name]:.3f}" if name in trial.deviations else ""
+    return f"{trial.metrics[name]:.3f}{deviation}"
+
+
+def _choices(trial: "Trial") -> str:
+    pairs = [
+        f"{name.rpartition('.')[2]}={f'{value:.3g}' if isinstance(value, float) else value}"
+        for name, value in trial.params.items()
+    ]
+    return " ".join(["baseline"] * trial.baseline + pairs + [f"[{flag}]" for flag in trial.flags])

@@ -1,0 +1,126 @@
+"""Commands that make and read searches."""
+
+import signal
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from .. import search as api
+from .options import Address, AsJson, RunFolder, TrackingUri
+from .printing import print_dry_run, print_json, print_next, print_status, print_table, show_update
+from .progress import Meter
+
+_LEADERS = 10
+
+
+def _time_span(text: str) -> timedelta:
+    from pytimeparse2 import parse
+
+    seconds = parse(text) if text.strip()[-1:].isalpha() else None
+    if not isinstance(seconds, int | float) or seconds <= 0:
+        raise BadParameter(f"{text!r} is not a length of time with a unit, such as 90s, 30m or 1h30m.")
+    return timedelta(seconds=seconds)
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder to work in.")] = Path("histotune-demo"),
+    task: Literal["mil", "multiscale"] = "mil",
+) -> None:
+    """Ingest, search and export a synthetic cohort. Downloads nothing."""
+    print(f"A demo on synthetic data, in {out}. Its scores say nothing about real patients.", flush=True)
+    with Meter("trials") as meter:
+        result, best = api.demo(out, task, on_update=partial(show_update, meter))
+    print_status(result, _LEADERS)
+    print(f"\nThe winner's config is in {best}.")
+    print_next("rerun", best, "--out", out / f"final-{task}")
+
+
+def spaces(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
+    """List the bundled spaces, or print one to edit."""
+    from ..spaces import bundled_spaces, bundled_text
+
+    if name:
+        print(bundled_text(name), end="")
+    else:
+        print_table(list(bundled_spaces().items()))
+        print_next("search", "NAME", "--data", "DATASET", "--out", "RUN")
+
+
+def search(
+    space: Annotated[str, Argument(metavar="SPACE", help="A space file, or the name of a bundled space.")],
+    data: Annotated[Path, Option(help="The dataset.")],
+    out: Annotated[Path, Option(help="The run folder. Repeat the command to resume.")],
+    trials: Annotated[
+        int | None, Option(help="How many trials in all. A larger number extends the run.")
+    ] = None,
+    time_budget: Annotated[
+        timedelta | None, Option(parser=_time_span, metavar="2h", help="Stop after this long.")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change the space.")
+    ] = None,
+    parallel: Annotated[int | None, Option(min=1, help="The most trials to run at once.")] = None,
+    address: Address = None,
+    tracking_uri: TrackingUri = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
+) -> None:
+    """Search a space on a dataset."""
+    shared = {
+        "trials": trials,
+        "overrides": overrides or (),
+        "parallel": parallel,
+        "tracking_uri": tracking_uri,
+    }
+    if dry_run:
+        print_dry_run(api.dry_run(space, data, out, **shared))
+        return
+    with Meter("trials") as meter:
+        on_update = partial(show_update, meter)
+        result = api.search(
+            space, data, out, **shared, time_budget=time_budget, address=address, on_update=on_update
+        )
+    print_status(result, _LEADERS)
+    if result.best:
+        print_next("export", out, "--out", "best.yaml")
+
+
+def status(
+    run: RunFolder,
+    as_json: AsJson = False,
+    top: Annotated[int, Option(min=1, help="How many trials to list.")] = _LEADERS,
+) -> None:
+    """Show a search's best trials and its verdict, also while it runs."""
+    result = api.status(run)
+    if as_json:
+        print_json(result.as_json())
+        return
+    print_status(result, top)
+    if result.best:
+        print_next("export", run, "--out", "best.yaml")
+
+
+def ui(
+    runs: Annotated[Path, Argument(metavar="[RUNS]", help="A run, or the folder of your runs.")] = Path(
+        "runs"
+    ),
+    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Compare trials in MLflow, served to this machine only."""
+    with api.ui(runs, port) as address:
+        print(f"MLflow is at {address}. Ctrl-C stops it.", flush=True)
+        signal.pause()
+
+
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option(help="The YAML file to write.")],
+    trial: Annotated[int | None, Option(help="This trial instead of the winner.")] = None,
+    top: Annotated[int | None, Option(help="The best K trials, in one file.", metavar="K")] = None,
+) -> None:
+    """Write the winner's config as a file."""
+    chosen = api.export(run, out, trial=trial, top=top)
+    print(f"Wrote trial {', '.join(str(one.number) for one in chosen)} to {out}.")
+    print_next("rerun", out, "--out", "final")

@@ -1,0 +1,10 @@
+from .demonstration import demo as demo
+from .errors import SearchFailed as SearchFailed
+from .dry_running import dry_run as dry_run
+from .exporting import export as export
+from .predicting import evaluate as evaluate
+from .predicting import predict as predict
+from .rerunning import rerun as rerun
+from .searching import search as search
+from .summary import status as status
+from .viewer import ui as ui

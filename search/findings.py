@@ -1,0 +1,33 @@
+"""What a search found, worked out from its record and stored beside it."""
+
+from dataclasses import asdict
+from typing import Any
+
+from .estimate import Replay, ece_floor
+from .record import FINDINGS_FILE, Run
+from .selection import winner
+from .storage import write_json
+
+
+def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
+    """Recompute what new trials have outdated, and add `extra`."""
+    trials = run.trials()
+    best = winner(trials, run.objectives)
+    if best is None:
+        return {}
+    findings = run.findings()
+    finished = sum(trial.state != "running" for trial in trials)
+    if findings.get("trials") != finished:
+        replay = Replay(trials, run.objectives, run.cases)
+        comparison = replay.against_baseline()
+        findings = {
+            "trials": finished,
+            "best": best.number,
+            "estimate": asdict(replay.estimate()),
+            "comparison": comparison and asdict(comparison),
+            "indistinguishable": replay.indistinguishable_from(best),
+            "ece_floor": ece_floor(run.cases(best.number)),
+            "sites": findings.get("sites") if findings.get("best") == best.number else None,
+        }
+    write_json(run.path / FINDINGS_FILE, findings | extra)
+    return findings | extra

@@ -1,0 +1,107 @@
+"""The model that a rerun leaves: an ensemble and its temperature, stored as safetensors and JSON."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file, save_file
+
+from ..data_io.dataset import Dataset
+from ..data_io.errors import InputError
+from ..models.fitting import apply
+from ..models.task import Weights
+from ..spaces.tasks import TASKS
+from .storage import read_versioned, write_json
+
+FORMAT_VERSION = 1
+MODEL_FOLDER = "model"
+_CARD_FILE = "model.json"
+_WEIGHTS_FILE = "weights.safetensors"
+_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side")
+
+
+@dataclass(frozen=True)
+class Card:
+    """The content of `model.json`. It names no slide or patient."""
+
+    task: str
+    config: dict[str, Any]
+    classes: list[str]
+    temperature: float
+    inputs: dict[str, Any]
+    """What the training data was, as far as known: `feature_dim`, `encoder`, `patch_size`, `mpp`, `max_side`."""
+    score_by: str
+    ece_bins: int
+    synthetic: bool
+    format_version: int = FORMAT_VERSION
+
+
+def describe_inputs(dataset: Dataset) -> dict[str, Any]:
+    known = {key: dataset.provenance[key] for key in _EXTRACTION if dataset.provenance.get(key) is not None}
+    return known | ({"feature_dim": dataset.feature_dim} if dataset.kind == "bags" else {})
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    card: Card
+    members: list[Weights]
+
+    @staticmethod
+    def load(path: Path | str) -> "FrozenModel":
+        """From a rerun's folder, or the `model` folder in it."""
+        folder = Path(path) if (Path(path) / _CARD_FILE).exists() else Path(path) / MODEL_FOLDER
+        if not (folder / _CARD_FILE).exists():
+            raise InputError(
+                f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it."
+            )
+        card = Card(**read_versioned(folder / _CARD_FILE, FORMAT_VERSION))
+        members: dict[int, Weights] = defaultdict(dict)
+        for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
+            member, name = key.split("/", 1)
+            members[int(member)][name] = tensor
+        return FrozenModel(card, [members[number] for number in sorted(members)])
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        write_json(folder / _CARD_FILE, asdict(self.card))
+        tensors = {
+            f"{number}/{name}": tensor.clone(memory_format=torch.contiguous_format)
+            for number, weights in enumerate(self.members)
+            for name, tensor in weights.items()
+        }
+        save_file(tensors, folder / _WEIGHTS_FILE, metadata={"histotune": version("histotune")})
+
+    @property
+    def kind(self) -> Any:
+        return TASKS[self.card.task].recipe.dataset_kind
+
+    def logits(self, dataset: Dataset) -> NDArray[np.float32]:
+        """A row per item: the members' mean, over the temperature."""
+        self._check_inputs(dataset)
+        recipe = TASKS[self.card.task].recipe.model_validate(self.card.config)
+        device, items = "cuda" if torch.cuda.is_available() else "cpu", np.arange(len(dataset))
+        total = sum(
+            apply(recipe, weights, len(self.card.classes), dataset, items, device).logits
+            for weights in self.members
+        )
+        return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
+
+    def _check_inputs(self, dataset: Dataset) -> None:
+        if dataset.kind != self.kind:
+            raise InputError(f"The model takes {self.kind}, and the input holds {dataset.kind}.")
+        given = describe_inputs(dataset)
+        problems = [
+            f"The model was trained with {key} {self.card.inputs[key]!r}, and the input has {given[key]!r}. "
+            "Extract its features the way the training data's were."
+            for key in ("feature_dim", "encoder")
+            if key in given
+            and key in self.card.inputs
+            and str(given[key]).lower() != str(self.card.inputs[key]).lower()
+        ]
+        if problems:
+            raise InputError(*problems)

@@ -1,0 +1,89 @@
+"""Trainings outside a race (reruns, site checks, outer folds), spread over Ray."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data_io.dataset import Indices
+from ..models.fitting import apply
+from ..models.task import Inference, Weights
+from .errors import SearchFailed
+from .slots import find_slots
+from .training import Assignment
+
+OnProgress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Train `config` on the assignment's splits, and apply each model to `also_predict`."""
+
+    assignment: Assignment
+    config: dict[str, Any]
+    also_predict: Indices = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+
+
+@dataclass(frozen=True)
+class Member:
+    """One trained model."""
+
+    split: int
+    seed: int
+    validation_logits: NDArray[np.float32]
+    weights: Weights
+    also_predicted: Inference | None
+
+
+def run_jobs(
+    jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None
+) -> list[list[Member]]:
+    """Each job's members, in the order of its splits. Needs a Ray session."""
+    import ray
+
+    total = sum(len(job.assignment.splits) for job in jobs)
+    slots = find_slots(total, memory_per_job)
+    remote = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=2)(_train)
+    pieces_per_job = slots.count if len(jobs) < 2 * slots.count else 1
+    waiting = [(index, piece) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]
+    running: dict[Any, int] = {}
+    members: list[list[Member]] = [[] for _ in jobs]
+    while waiting or running:
+        while waiting and len(running) < slots.count:
+            index, piece = waiting.pop(0)
+            running[remote.remote(piece, slots.cpus, slots.gpus > 0)] = index
+        (done,), _ = ray.wait(list(running))
+        try:
+            members[running.pop(done)] += ray.get(done)
+        except ray.exceptions.RayError as error:
+            raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
+        if on_progress:
+            on_progress(sum(map(len, members)), total)
+    return [sorted(of_job, key=lambda member: member.split) for of_job in members]
+
+
+def _pieces(job: Job, count: int) -> list[Job]:
+    parts = (job.assignment.splits[start::count] for start in range(count))
+    return [replace(job, assignment=replace(job.assignment, splits=part)) for part in parts if part]
+
+
+def _train(job: Job, threads: int, has_gpu: bool) -> list[Member]:
+    assignment = job.assignment.on_this_worker(threads, has_gpu)
+    assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
+    recipe, dataset, context = (
+        assignment.recipe_type.model_validate(job.config),
+        assignment.open(),
+        assignment.context,
+    )
+    members = []
+    for progress in assignment.train(job.config):
+        if progress.weights is not None:
+            inference = None
+            if len(job.also_predict):
+                inference = apply(
+                    recipe, progress.weights, len(dataset.classes), dataset, job.also_predict, context.device
+                )
+            members.append(Member(progress.split, context.seed, progress.logits, progress.weights, inference))
+    return members

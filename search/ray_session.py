@@ -1,0 +1,104 @@
+"""A Ray session: an embedded node that stays on loopback, or a connection to the user's cluster."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from ..data_io.errors import InputError
+from .privacy import keep_private
+from .slots import local_node
+
+# Socket paths below the temporary folder must fit in 107 bytes.
+_LONGEST_TEMP_PATH = 39
+_OBJECT_STORE_BYTES = 2**30
+
+
+def prepare_ray(address: str | None) -> None:
+    """Import Ray with private settings. That also installs its log handler, which `chatter_to` can then replace."""
+    keep_private()
+    if address is None and "RAY_AUTH_MODE" not in os.environ:
+        # Ray reads these once per process, so they stay for later sessions.
+        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    import ray  # noqa: F401
+
+
+@contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Ray, for the length of the block. A session that the caller started is used and left running."""
+    prepare_ray(address)
+    import ray
+
+    if ray.is_initialized():
+        yield
+    else:
+        with _connected(address) if address else _embedded():
+            yield
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address, configure_logging=False, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"No Ray cluster answers at --address {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    import ray
+    from ray._private import ray_constants, services, utils
+
+    node = local_node()
+    with ExitStack() as stack:
+        temp = stack.enter_context(_short_temp_folder())
+        # The only way to a node on loopback: the variable for Ray's processes, the constant for this one.
+        stack.enter_context(mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.callback(_shut_down, set(psutil.Process().children()))
+        # Even with the dashboard off, its server starts and probes cloud metadata addresses. No public
+        # switch prevents that, so it is made to return its own failure value.
+        with mock.patch.object(services, "start_api_server", return_value=(None, None)):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                num_cpus=min(node.cpus, int(utils.get_num_cpus(override_docker_cpu_warning=True))),
+                num_gpus=node.gpus,
+                object_store_memory=min(_OBJECT_STORE_BYTES, int(node.memory // 4)),
+                configure_logging=False,
+                log_to_driver=False,
+                _temp_dir=temp,
+            )
+        yield
+
+
+def _short_temp_folder() -> tempfile.TemporaryDirectory[str]:
+    prefix = "histotune-"
+    fits = len(bytes(Path(tempfile.gettempdir(), prefix))) + 8 <= _LONGEST_TEMP_PATH
+    return tempfile.TemporaryDirectory(
+        prefix=prefix, dir=None if fits else "/tmp", ignore_cleanup_errors=True
+    )
+
+
+def _shut_down(earlier_children: set[psutil.Process]) -> None:
+    """Ray leaves busy workers to notice that their node is gone, which they may do minutes later."""
+    import ray
+
+    started = [child for child in psutil.Process().children() if child not in earlier_children]
+    raylets = [child for child in started if child.is_running() and child.name() == "raylet"]
+    descendants = [process for raylet in raylets for process in raylet.children(recursive=True)]
+    ray.shutdown()
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

@@ -1,0 +1,174 @@
+"""Running a search from start to finish."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ..data_io.dataset import Dataset
+from ..spaces.loading import SpaceSource, load_space
+from .chatter import chatter_to
+from .driver import Driver
+from .findings import update_findings
+from .mirror import Mirror
+from .mlflow_store import chosen_tracking_uri
+from .nested import nested_estimate
+from .plan import Plan, make_plan
+from .privacy import keep_private
+from .ray_session import prepare_ray, ray_session
+from .record import LOG_FILE, Run
+from .recording import check_resumable, open_recorder
+from .sites import score_with_sites_held_out, site_signal
+from .slots import find_slots
+from .summary import Status, status
+from .training import Assignment
+from .trial import Trial
+
+_SECONDS_BETWEEN_ESTIMATES = 60
+
+
+@dataclass(frozen=True)
+class Update:
+    """Sent when a search starts (with no trial) and whenever a trial finishes."""
+
+    search: str
+    finished: int
+    total: int
+    objectives: Sequence[str]
+    trial: Trial | None = None
+
+
+def search(
+    space: SpaceSource,
+    data: Dataset | Path | str,
+    out: Path | str,
+    *,
+    trials: int | None = None,
+    time_budget: timedelta | None = None,
+    overrides: Sequence[str] = (),
+    parallel: int | None = None,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    on_update: Callable[[Update], None] | None = None,
+) -> Status:
+    """Search `space` (a file, a bundled name or a mapping) on the dataset `data`, recording into `out`.
+
+    Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
+    short start again on a resume. `overrides` read `key.path=value`. `parallel` caps the trials that run at
+    once. `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private local ones.
+    """
+    deadline = time.monotonic() + (time_budget.total_seconds() if time_budget else math.inf)
+    out = Path(out).resolve()
+    tracking_uri = chosen_tracking_uri(tracking_uri)
+    plan = checked_plan(space, data, out, trials, overrides)
+    prepare_ray(address)
+    with ExitStack() as resources:
+        session = _Session(resources, address, tracking_uri, out.parent, parallel, deadline, on_update)
+        return session.search(plan, out, out.name)
+
+
+def checked_plan(
+    space: SpaceSource, data: Dataset | Path | str, out: Path, trials: int | None, overrides: Sequence[str]
+) -> Plan:
+    """Everything that can refuse a search, the quickest checks first. Writes nothing."""
+    keep_private()
+    plan = make_plan(load_space(space, [*overrides, *[f"trials={trials}"] * (trials is not None)]), data)
+    check_resumable(out, plan)
+    plan.dataset.verify()
+    for recipe in plan.space.corners() + [plan.space.baseline()] * bool(plan.space.settings.baseline):
+        recipe.fetch()
+    return plan
+
+
+@dataclass
+class _Session:
+    """What a search shares with the searches nested in it."""
+
+    resources: ExitStack
+    address: str | None
+    tracking_uri: str | None
+    store_folder: Path
+    parallel: int | None
+    deadline: float
+    on_update: Callable[[Update], None] | None
+
+    def search(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
+        with open_recorder(out, plan, name, self.tracking_uri) as recorder, chatter_to(out / LOG_FILE):
+            run = recorder.run
+            mirror = Mirror(run, self.tracking_uri, self.store_folder)
+            follower = _Follower(run, plan, mirror, self.on_update)
+            driver = Driver(plan, recorder, follower.trial_finished)
+            try:
+                if driver.remaining:
+                    self._run_trials(plan, driver, mirror)
+                findings = update_findings(run)
+                if findings and not inner and not driver.remaining:
+                    self._check_winner(plan, run, findings)
+            finally:
+                behind = mirror.close([])
+        notes = (
+            [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."]
+            if behind
+            else []
+        )
+        return status(out, notes)
+
+    def _start_ray(self) -> None:
+        self.resources.enter_context(ray_session(self.address))
+
+    def _run_trials(self, plan: Plan, driver: Driver, mirror: Mirror) -> None:
+        self._start_ray()
+        from .tuning import run_on_tune
+
+        mirror.start()
+        slots = find_slots(driver.remaining, plan.space.task.trial_memory_bytes, self.parallel)
+        run_on_tune(driver, Assignment.of(plan), slots, self.deadline)
+
+    def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
+        if findings["sites"] is None and (signal := site_signal(plan)):
+            self._start_ray()
+            update_findings(
+                run, sites=signal | score_with_sites_held_out(plan, run.trials()[findings["best"]].config)
+            )
+        if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
+            results = [
+                self.search(
+                    inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True
+                )
+                for fold, inner in enumerate(plans)
+            ]
+            winners = [result.best.config for result in results if result.best and not result.unfinished]
+            if len(winners) == len(plans) and time.monotonic() < self.deadline:
+                self._start_ray()
+                update_findings(run, estimate=asdict(nested_estimate(plans, winners)))
+
+
+class _Follower:
+    """Passes each finished trial on to MLflow and the caller, and keeps the stored estimate fresh."""
+
+    def __init__(
+        self, run: Run, plan: Plan, mirror: Mirror, on_update: Callable[[Update], None] | None
+    ) -> None:
+        self._run, self._total, self._mirror, self._on_update = run, plan.space.trials, mirror, on_update
+        self._finished = sum(trial.state != "running" for trial in run.trials())
+        self._next_estimate = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
+        self._tell(None)
+
+    def trial_finished(self, trial: Trial) -> None:
+        self._finished += 1
+        self._mirror.add(trial)
+        self._tell(trial)
+        if (began := time.monotonic()) > self._next_estimate:
+            update_findings(self._run)
+            # Workers wait while the driver computes, so this may take a fiftieth of the time at most.
+            self._next_estimate = began + max(_SECONDS_BETWEEN_ESTIMATES, 50 * (time.monotonic() - began))
+
+    def _tell(self, trial: Trial | None) -> None:
+        if self._on_update:
+            self._on_update(
+                Update(self._run.description.name, self._finished, self._total, self._run.objectives, trial)
+            )

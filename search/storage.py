@@ -1,0 +1,47 @@
+"""Writes that leave the old file or the new one, whenever the process dies."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..data_io.errors import InputError
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=2, allow_nan=False).encode())
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+    write_bytes(path, sink.getvalue().to_pybytes())
+
+
+def read_table(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    content = json.loads(path.read_bytes())
+    if content["format_version"] > newest:
+        raise InputError(
+            f"{path} has format version {content['format_version']}, and this histotune reads up to {newest}. "
+            "Upgrade histotune."
+        )
+    return content

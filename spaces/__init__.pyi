@@ -1,0 +1,4 @@
+from .bundled import bundled_spaces as bundled_spaces
+from .bundled import bundled_text as bundled_text
+from .loading import load_space as load_space
+from .space import Space as Space

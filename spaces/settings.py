@@ -1,0 +1,74 @@
+"""The part of a space file that steers the search rather than the training."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from ..models.config import Config, OneOrMany
+from ..models.metrics import ECE_BINS, Metric
+
+MAX_TRIALS = 100_000
+Share = Annotated[float, Field(gt=0, le=0.5)]
+
+
+class Evaluation(Config):
+    scheme: Literal["auto", "repeated_holdout", "k_fold", "provided"] = "auto"
+    """`auto` is `provided` if the dataset came with validation parts or several folds, else `repeated_holdout`."""
+    splits: int | None = Field(None, ge=1, le=1000)
+    """By default 32 for MIL and 1 for multi-scale training; 5 under `k_fold`."""
+    validation: Share = 0.2
+    """The share of patients that a split holds out."""
+    test: Literal["auto", "none"] | Share = "auto"
+    """`auto` takes the dataset's own test part, else seals 20% from 100 patients up, else nothing."""
+    group_by: Literal["patient", "site"] = "patient"
+    """What is never on both sides of a split."""
+    score_by: Literal["slide", "patient"] = "slide"
+    """`patient` averages the probabilities of a patient's slides or images before scoring."""
+    ece_bins: int = Field(ECE_BINS, ge=1, le=1000)
+    nested: int | None = Field(None, ge=2, le=100)
+    """Repeat the whole search inside this many outer folds, for an exact estimate."""
+
+    def ignored(self) -> dict[str, str]:
+        if self.scheme == "k_fold":
+            return {"validation": "k_fold holds out one fold of `splits`"}
+        if self.scheme == "provided":
+            return dict.fromkeys(("splits", "test", "group_by"), "the provided folds settle it")
+        return {}
+
+
+class Origin(Config):
+    """Where an exported config came from, so that a rerun can repeat it or say why not."""
+
+    dataset: str
+    fingerprint: str
+    splits: str
+    """A hash of the splits, which follow from the dataset, `evaluation` and `seed`."""
+    run: str
+    trial: int
+    validation: dict[str, float]
+    versions: dict[str, str]
+    fold_winners: tuple[dict[str, Any], ...] = ()
+    """Where provided folds overlap: for each fold, the recipe that did best on its own validation part."""
+
+
+class Settings(Config):
+    task: Literal["mil", "multiscale"] = "mil"
+    objective: Annotated[tuple[Metric, ...], OneOrMany] = ("accuracy",)
+    """One metric, or several for a Pareto front."""
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    pruning: bool = True
+    """Stop trials that are clearly behind."""
+    baseline: bool | dict[str, Any] = True
+    """Start with the space's fixed values, defaults for its open ones and no augmentation, or a mapping laid over that."""
+    trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
+    """By default 60, or the whole grid."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    evaluation: Evaluation = Evaluation()
+    origin: Origin | None = None
+
+    @field_validator("objective")
+    @classmethod
+    def _some_and_distinct(cls, objective: tuple[Metric, ...]) -> tuple[Metric, ...]:
+        if not objective or len(set(objective)) < len(objective):
+            raise ValueError("give one metric, or a list of different ones")
+        return objective
