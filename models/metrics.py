@@ -4,7 +4,6 @@ A row of weights is one split, or one bootstrap resample. Scoring them together 
 per-split scores and intervals cheap.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 Metric = Literal[
     "accuracy",
     "balanced_accuracy",
@@ -39,7 +39,7 @@ def sign(metric: str) -> int:
     return -1 if metric in ("ece", "nll", "brier") else 1
 
 
-def confidence_bins(confidence: Floats, bins: int = ECE_BINS) -> NDArray[np.int64]:
+def confidence_bins(confidence: Floats, bins: int = ECE_BINS) -> Integers:
     """Bin m holds the confidences in (m / bins, (m + 1) / bins]."""
     return np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
 
@@ -53,21 +53,24 @@ def mean_of_defined(values: Floats, axis: int) -> Floats:
 class Scores:
     """`Scores(...)[metric]` has one value per row of `weights`, NaN where the metric is undefined.
 
-    With two classes the second is the positive one.
+    With two classes the second is the positive one. `models` numbers the model that made each prediction.
     """
 
     def __init__(
         self,
-        labels: NDArray[np.int64],
+        labels: Integers,
         probabilities: Floats,
         weights: Floats | None = None,
         bins: int = ECE_BINS,
+        models: Integers | None = None,
     ) -> None:
         self._labels = labels
         self._probabilities = probabilities
         self._weights = np.ones((1, len(labels))) if weights is None else weights
         self._bins = bins
         self._classes = probabilities.shape[1]
+        self._positive_classes = [1] if self._classes == 2 else range(self._classes)
+        self._models = np.zeros_like(labels) if models is None else models
         self._predicted = probabilities.argmax(axis=1)
 
     def __getitem__(self, metric: str) -> Floats:
@@ -116,18 +119,24 @@ class Scores:
         return self._class_weighted[2]
 
     def _auc(self) -> Floats:
-        def area(positives: Floats, negatives: Floats) -> Floats:
-            outranking = positives.cumsum(axis=1) - positives / 2
-            return (negatives * outranking).sum(axis=1) / (positives.sum(axis=1) * negatives.sum(axis=1))
-
-        return self._one_versus_rest(area)
+        return mean_of_defined(np.array([self._auc_of(positive) for positive in self._positive_classes]), 0)
 
     def _auprc(self) -> Floats:
-        def area(positives: Floats, negatives: Floats) -> Floats:
-            precision = np.nan_to_num(positives.cumsum(axis=1) / (positives + negatives).cumsum(axis=1))
-            return (positives * precision).sum(axis=1) / positives.sum(axis=1)
+        return mean_of_defined(np.array([self._auprc_of(positive) for positive in self._positive_classes]), 0)
 
-        return self._one_versus_rest(area)
+    def _auc_of(self, positive: int) -> Floats:
+        """The share of rightly ordered pairs. Two models' scores need not be on one scale, so pairs share a model."""
+        positives, negatives, model = self._by_threshold(positive, self._models)
+        starts = np.flatnonzero(np.diff(model, prepend=-1))
+        ahead = positives.cumsum(axis=1) - positives
+        ahead -= np.repeat(ahead[:, starts], np.diff(starts, append=len(model)), axis=1)
+        pairs = np.add.reduceat(positives, starts, axis=1) * np.add.reduceat(negatives, starts, axis=1)
+        return (negatives * (ahead + positives / 2)).sum(axis=1) / pairs.sum(axis=1)
+
+    def _auprc_of(self, positive: int) -> Floats:
+        positives, negatives, _ = self._by_threshold(positive, np.zeros_like(self._models))
+        precision = np.nan_to_num(positives.cumsum(axis=1) / (positives + negatives).cumsum(axis=1))
+        return (positives * precision).sum(axis=1) / positives.sum(axis=1)
 
     def _mean(self, values: NDArray[np.generic]) -> Floats:
         return self._weights @ values.astype(np.float64) / self._weights.sum(axis=1)
@@ -150,15 +159,13 @@ class Scores:
         *values, support = np.reshape(np.array(by_class), (4, -1, self._classes))
         return (np.array(values) * support).sum(axis=2) / support.sum(axis=1)
 
-    def _one_versus_rest(self, area: Callable[[Floats, Floats], Floats]) -> Floats:
-        """The mean over classes of `area`, given the weight of each side at each falling threshold."""
-        areas = []
-        for positive in [1] if self._classes == 2 else range(self._classes):
-            thresholds, rank = np.unique(-self._probabilities[:, positive], return_inverse=True)
-            cells = rank + len(thresholds) * (self._labels != positive)
-            areas.append(area(*np.hsplit(self._sum_by(cells, 2 * len(thresholds), self._weights), 2)))
-        return mean_of_defined(np.array(areas), axis=0)
+    def _by_threshold(self, positive: int, groups: Integers) -> tuple[Floats, Floats, Integers]:
+        """The weight of each side at each falling threshold of each group in turn, and the threshold's group."""
+        rank = np.unique(-self._probabilities[:, positive], return_inverse=True)[1]
+        keys, threshold = np.unique(groups * len(rank) + rank, return_inverse=True)
+        sides = self._sum_by(threshold + len(keys) * (self._labels != positive), 2 * len(keys), self._weights)
+        return sides[:, : len(keys)], sides[:, len(keys) :], keys // len(rank)
 
     @staticmethod
-    def _sum_by(groups: NDArray[np.int64], count: int, values: Floats) -> Floats:
+    def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
         return np.array([np.bincount(groups, row, count) for row in values])

@@ -66,13 +66,10 @@ class Replay:
 
     def estimate(self) -> Estimate:
         """The interval's width comes from complete trials, since only they predict every patient."""
-        low, high = (
-            np.array(interval(self._winners_left_out)) + self._value - np.nanmean(self._winners_left_out)
+        value = float(np.clip(self._value, 0, np.inf if self._metric == "nll" else 1))
+        return Estimate(
+            self._metric, value, *interval(self._winners_left_out, self._metric, value, len(self._patients))
         )
-        low, value, high = np.clip(
-            [low, self._value, high], 0, np.inf if self._metric == "nll" else 1
-        ).tolist()
-        return Estimate(self._metric, value, low, high)
 
     def against_baseline(self) -> Comparison | None:
         if self._baseline is None:

@@ -17,6 +17,7 @@ from .predictions import Predictions
 from .pyfunc import mark_as_mlflow_model
 from .recording import library_versions
 from .refit import Refit
+from .resampling import scores_with_intervals
 from .splits import searchable_items
 from .storage import write_bytes, write_json, write_table
 
@@ -66,7 +67,7 @@ def _metrics(refit: Refit) -> dict[str, Any]:
     metrics = {"format_version": final.FORMAT_VERSION, "validation": by_seed[0]["validation"]}
     if test := refit.test(refit.seeds, scaled=True):
         cases = cohort.cases(test)
-        metrics["test"], metrics["test_intervals"] = final.scores_with_intervals(cases)
+        metrics["test"], metrics["test_intervals"] = scores_with_intervals(cases)
         metrics |= {"test_ece_floor": ece_floor(cases), "test_patients": len(set(cases.patients))}
     return metrics | {
         "by_seed": by_seed,

@@ -9,7 +9,7 @@ from .estimate import Estimate
 from .jobs import Job, run_jobs
 from .plan import Plan
 from .predictions import Predictions
-from .resampling import bootstrap, interval
+from .resampling import scores_with_intervals
 from .selection import lead_objective
 from .training import Assignment
 
@@ -31,6 +31,5 @@ def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) ->
     )
     cases = plans[0].cohort.cases(predictions)
     metric = lead_objective(plans[0].space.settings.objective)
-    return Estimate(
-        metric, float(cases.scores()[metric][0]), *interval(bootstrap(cases, [metric])[metric]), "nested"
-    )
+    scores, intervals = scores_with_intervals(cases, [metric])
+    return Estimate(metric, scores[metric], *intervals[metric], method="nested")

@@ -13,6 +13,7 @@ from .csv_files import write_csv
 from .estimate import ece_floor
 from .frozen import FrozenModel
 from .predictions import Cohort, Predictions
+from .resampling import scores_with_intervals
 from .storage import read_table
 
 _NAMED_AT_MOST = 5
@@ -58,7 +59,7 @@ def evaluate(model: Path | str, data: Dataset | Path | str, *, ids_collide: bool
     labels = np.array([position[name.casefold()] for name in dataset.classes])[dataset.labels]
     cohort = Cohort.of(labels, dataset.patients, frozen.card.score_by, frozen.card.ece_bins)
     cases = cohort.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset))]))
-    metrics, intervals = final.scores_with_intervals(cases)
+    metrics, intervals = scores_with_intervals(cases)
     counts = {"items": len(dataset), "patients": len(set(dataset.patients)), "synthetic": dataset.synthetic}
     return counts | {"metrics": metrics, "intervals": intervals, "ece_floor": ece_floor(cases)}
 

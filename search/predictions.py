@@ -48,7 +48,7 @@ class Cases:
     ece_bins: int
 
     def scores(self, weights: Floats | None = None) -> Scores:
-        return Scores(self.labels, self.probabilities, weights, self.ece_bins)
+        return Scores(self.labels, self.probabilities, weights, self.ece_bins, self.splits)
 
     def where(self, keep: NDArray[np.bool_]) -> "Cases":
         return Cases(
@@ -66,7 +66,7 @@ class Cases:
         return bool(np.mean(classes_used == 1) > 0.5)
 
     def summary(self, names: Sequence[str] | None = None) -> Summary:
-        """Metrics that no split defines, such as AUC with one class present, are pooled or left out."""
+        """Metrics that no split defines, such as AUC with one class present, are left out."""
         by_split = {
             name: self.split_scores[name] for name in names or metric_names(self.probabilities.shape[1])
         }
@@ -74,7 +74,7 @@ class Cases:
         for name, values in by_split.items():
             defined = values[np.isfinite(values)]
             # A few slides cannot fill ECE's bins.
-            pooled = name == "ece" or not len(defined)
+            pooled = name == "ece"
             mean = self.scores()[name][0] if pooled else mean_of_defined(values, axis=0)
             if np.isfinite(mean):
                 metrics[name] = float(mean)

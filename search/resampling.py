@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..models.metrics import Floats
+from ..models.metrics import Floats, sign
 from .predictions import Cases
 
 RESAMPLES = 1000
 _CELLS_AT_ONCE = 2**22
+_Z = 1.96
 
 
 def patient_counts(patients: int, resamples: int = RESAMPLES, seed: int = 0) -> Floats:
@@ -39,7 +40,27 @@ def bootstrap(cases: Cases, metrics: Sequence[str], resamples: int = RESAMPLES) 
     return resampled(cases, patients, patient_counts(len(patients), resamples), metrics)
 
 
-def interval(values: Floats) -> tuple[float, float]:
-    """The central 95% of the values that are defined."""
-    low, high = np.quantile(values[np.isfinite(values)], [0.025, 0.975])
-    return float(low), float(high)
+def interval(resamples: Floats, metric: str, score: float, patients: int) -> tuple[float, float]:
+    """The central 95% of the resamples, moved so that their mean is `score`.
+
+    Resamples of a near-perfect score hardly vary, however few the patients, so the interval of a metric that
+    is a share is at least Wilson's.
+    """
+    defined = resamples[np.isfinite(resamples)]
+    low, high = np.quantile(defined, [0.025, 0.975]) + score - defined.mean() if len(defined) else (0, 1)
+    if sign(metric) > 0:
+        weight = _Z**2 / patients
+        centre, margin = score + weight / 2, np.sqrt(weight * score * (1 - score) + weight**2 / 4)
+        low, high = min(low, (centre - margin) / (1 + weight)), max(high, (centre + margin) / (1 + weight))
+    return float(max(low, 0)), float(high if metric == "nll" else min(high, 1))
+
+
+def scores_with_intervals(
+    cases: Cases, names: Sequence[str] | None = None
+) -> tuple[dict[str, float], dict[str, tuple[float, float]]]:
+    """Each metric, and its 95% interval over patients."""
+    metrics, patients = cases.summary(names).metrics, len(set(cases.patients))
+    resamples = bootstrap(cases, list(metrics))
+    return metrics, {
+        name: interval(resamples[name], name, score, patients) for name, score in metrics.items()
+    }

@@ -1,0 +1,77 @@
+"""Small cohorts drawn from TCGA lung, with the other patients left out to say what a winner is really worth."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from histotune.data_io.dataset import Dataset
+from histotune.data_io.ingest import ingest_features
+from histotune.data_io.writer import Item, write_dataset
+from histotune.models.fitting import apply
+from histotune.search.plan import make_plan
+from histotune.search.predictions import Cohort, Predictions
+from histotune.search.training import Assignment
+from histotune.spaces.loading import load_space
+
+MODELS_SCORED = 5
+
+
+def lung_dataset(work):
+    path, source = Path(work, "lung"), Path(os.environ["HISTOTUNE_DATA"], "tcga_lung")
+    if not path.exists():
+        ingest_features(source / "features", path, labels=source / "labels.csv", label_column="oncotree_code")
+    return Dataset(path)
+
+
+@dataclass
+class SmallCohort:
+    lung: Dataset
+    dataset: Dataset
+    left_out: np.ndarray
+
+    def score_left_out(self, space, config, metric, models=MODELS_SCORED):
+        """The mean score of the config's first few models on the left-out patients, and their ensemble's."""
+        plan = make_plan(load_space(space), self.dataset)
+        assignment = Assignment.of(plan)
+        assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
+        recipe, cohort = (
+            plan.space.recipe(config),
+            Cohort.of(self.lung.labels, self.lung.patients, "slide", 15),
+        )
+        logits = [
+            apply(recipe, progress.weights, 2, self.lung, self.left_out, "cpu").logits
+            for progress in assignment.train(config, slice(models))
+        ]
+
+        def score(members):
+            predictions = Predictions.gather(
+                (number, self.left_out, one) for number, one in enumerate(members)
+            )
+            return cohort.cases(predictions).summary([metric]).metrics[metric]
+
+        return score(logits), score([np.mean(logits, axis=0)])
+
+
+def draw_cohort(lung, patients, seed, path, shuffle_labels=False):
+    """Equally many patients of each class, with all their slides."""
+    random = np.random.default_rng([patients, seed])
+    label_of = dict(zip(lung.patients, lung.labels, strict=True))
+    by_class = [[name for name, label in label_of.items() if label == wanted] for wanted in (0, 1)]
+    chosen = np.concatenate([random.choice(names, patients // 2, replace=False) for names in by_class])
+    labels = [label_of[name] for name in chosen]
+    label_of = dict(zip(chosen, random.permutation(labels) if shuffle_labels else labels, strict=True))
+    inside = np.isin(lung.patients, chosen)
+    if not path.exists():
+        items = (
+            Item(
+                lung.ids[item],
+                str(lung.patients[item]),
+                lung.classes[label_of[lung.patients[item]]],
+                lung.array(item),
+            )
+            for item in np.flatnonzero(inside)
+        )
+        write_dataset(path, "bags", items)
+    return SmallCohort(lung, Dataset(path), np.flatnonzero(~inside))

@@ -1,0 +1,25 @@
+"""The real search, less Ray and MLflow: one trial at a time in this process."""
+
+from pathlib import Path
+
+from histotune.search.chatter import quiet_optuna
+from histotune.search.driver import Driver
+from histotune.search.findings import update_findings
+from histotune.search.plan import make_plan
+from histotune.search.recording import open_recorder
+from histotune.search.training import Assignment, run_trial
+from histotune.spaces.loading import load_space
+
+
+def search_inline(space, dataset, out, overrides=()):
+    """Returns the `Run`."""
+    plan = make_plan(load_space(space, overrides), dataset)
+    assignment = Assignment.of(plan)
+    with quiet_optuna(), open_recorder(Path(out), plan, Path(out).name, None) as recorder:
+        driver = Driver(plan, recorder, lambda trial: None)
+        while trial := driver.start_next():
+            for report in run_trial(assignment, trial.config, driver.block_ends(trial)):
+                if not driver.receive(trial.number, report):
+                    break
+        update_findings(recorder.run)
+    return recorder.run
