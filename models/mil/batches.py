@@ -101,8 +101,8 @@ class Batches:
 
 
 def _round_up(lengths: Indices) -> Indices:
-    """To eight sizes per doubling: a bfloat16 product builds a new kernel for each new shape."""
-    unit = 2 ** np.maximum(np.log2(lengths).astype(np.int64) - 3, 3)
+    """To at most eight sizes per doubling: a bfloat16 product builds a new kernel for each new shape."""
+    unit = 2 ** np.maximum(np.log2(lengths).astype(np.int64) - 3, 4)
     return -(-lengths // unit) * unit
 
 

@@ -1,29 +1,45 @@
 """Fast dense layers over a stack, for derived gradients. Activations are (splits, instances, width)."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-# Below this many instances, one call per split costs more than fusing saves.
-_FUSED_FROM = 256
+# Below this many multiplications, a call to oneDNN for each split costs more than it saves.
+_LARGE_PRODUCT = 2**23
+_SMALL_MATRIX = 2**15
 _SAME_SIZE_INTEGER = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 
 def dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Literal["relu", "tanh"]) -> Tensor:
     """`activation(inputs @ weight.mT + bias)`, with each split's own weight and bias."""
-    if inputs.shape[1] >= _FUSED_FROM and inputs.is_cpu and _can_fuse(inputs.dtype):
-        fused = torch.ops.mkldnn._linear_pointwise
-        return torch.stack(
-            [fused(*operands, activation, [], "") for operands in zip(inputs, weight, bias, strict=True)]
-        )
+    if _suits_onednn(inputs, weight):
+        return torch.stack(_onednn_linear(inputs, weight, bias.unbind(), activation))
     outputs = torch.baddbmm(bias.unsqueeze(1), inputs, weight.mT)
     if activation == "tanh":
         return outputs.tanh_()
     # A float's bits, read as an integer, have its sign; a CPU converts bfloat16 for any float operation.
     _bits(outputs).clamp_min_(0)
     return outputs
+
+
+def product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
+    """`left @ right`. In float32, `bmm` goes to MKL, which runs at half of oneDNN's speed on AMD CPUs."""
+    if left.dtype == torch.float32 and _suits_onednn(left, right.mT):
+        return torch.stack(_onednn_linear(left, right.mT, [None] * len(left), "none"), out=out)
+    return torch.bmm(left, right, out=out)
+
+
+def thin_product(few_rows: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply in `matrix`'s format, giving float32. With the thin operand first, it runs at memory speed."""
+    return torch.bmm(few_rows.to(matrix.dtype), matrix).float()
+
+
+def for_thin_products(matrix: Tensor) -> Tensor:
+    """Small matrices go to float32, because a CPU takes longer to start a bfloat16 product than to do it."""
+    return matrix.float() if matrix.is_cpu and matrix.shape[1] * matrix.shape[2] <= _SMALL_MATRIX else matrix
 
 
 def through_relu_(gradient: Tensor, outputs: Tensor) -> Tensor:
@@ -41,8 +57,20 @@ def _bits(values: Tensor) -> Tensor:
     return values.view(_SAME_SIZE_INTEGER[values.dtype])
 
 
+def _onednn_linear(
+    inputs: Tensor, weight: Tensor, bias: Sequence[Tensor | None], activation: str
+) -> list[Tensor]:
+    linear = torch.ops.mkldnn._linear_pointwise
+    return [linear(*operands, activation, [], "") for operands in zip(inputs, weight, bias, strict=True)]
+
+
+def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    _, rows, width = inputs.shape
+    return rows * width * weight.shape[1] >= _LARGE_PRODUCT and inputs.is_cpu and _has_onednn(inputs.dtype)
+
+
 @cache
-def _can_fuse(dtype: torch.dtype) -> bool:
+def _has_onednn(dtype: torch.dtype) -> bool:
     """Whether this build and CPU have oneDNN's linear layer, which applies its activation in registers."""
     if not (torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")):
         return False

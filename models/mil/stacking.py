@@ -11,7 +11,7 @@ from .store import stream_from_now_on
 from .trainer import Trainer
 
 # On a CPU, a step's bags and optimiser state should stay in the cache.
-CPU_STEP_BYTES = 12 * 2**20
+CPU_STEP_BYTES = 18 * 2**20
 CPU_PEAK_BYTES = 2**30
 # Weights, gradients and Adam's two moments, in float32.
 _BYTES_PER_WEIGHT = 16

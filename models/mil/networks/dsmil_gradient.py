@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, bmm
 
 from ..batches import Batch
-from ..layers import dense, through_relu_, through_tanh_
+from ..layers import dense, for_thin_products, product, thin_product, through_relu_, through_tanh_
 from ..objective import Objective
 from ..stack import Stack
 
@@ -21,6 +21,7 @@ class DsmilGradient:
         self._gradients = stack.gradients
         self._objective = objective
         self._instance_weight = instance_weight
+        self._split_numbers = torch.arange(len(stack.modules), device=stack.flat_weights.device).unsqueeze(1)
         self._query = None
         self._shares = [instance_weight]
         if instance_weight < 1:
@@ -29,17 +30,18 @@ class DsmilGradient:
         self._slopes = objective.slopes(self._shares, stack.flat_weights.device)
 
     def __call__(self, batch: Batch, wants_loss: bool) -> Tensor | None:
-        bags, weights, gradients = batch.bags, self._weights, self._gradients
+        bags, weights, gradients = for_thin_products(batch.bags), self._weights, self._gradients
         # Padding repeats a real instance, so the maximum needs no mask.
-        critical = _product(weights["instance.weight"], bags.mT).max(dim=2, keepdim=True).indices
+        critical = thin_product(weights["instance.weight"], bags.mT).max(dim=2).indices
+        critical = critical.add_(self._split_numbers, alpha=bags.shape[1]).view(-1)
         critical_rows = _rows(bags, critical).float()
         streams = [(critical_rows * weights["instance.weight"]).sum(dim=2).add_(weights["instance.bias"])]
         if self._query is None:
             (d_instance,) = self._slopes(streams, batch.targets)
         else:
-            similarity = self._query.similarity(bags, critical, critical_rows)
+            similarity = self._query.similarity(batch.bags, critical, critical_rows)
             attention = torch.where(batch.mask.unsqueeze(1), similarity, -torch.inf).softmax(dim=2)
-            embedding = _product(attention, bags).view(len(bags), 1, -1)
+            embedding = thin_product(attention, bags).view(len(bags), 1, -1)
             streams.append((embedding * weights["head.weight"]).sum(dim=2).add_(weights["head.bias"]))
             d_instance, d_head = self._slopes(streams, batch.targets)
             self._query.backward(self._through_pooling(d_head, embedding, attention, bags))
@@ -53,7 +55,7 @@ class DsmilGradient:
         self._gradients["head.bias"].copy_(d_head)
         torch.mul(d_head.unsqueeze(2), embedding, out=self._gradients["head.weight"])
         d_embedding = bmm(d_head.unsqueeze(1), self._weights["head.weight"]).view(*d_head.shape, -1)
-        d_attention = _product(d_embedding, bags.mT)
+        d_attention = thin_product(d_embedding, bags.mT)
         return torch.ops.aten._softmax_backward_data.default(d_attention, attention, 2, torch.float32)
 
     def _loss(self, streams: list[Tensor], targets: Tensor) -> Tensor:
@@ -71,12 +73,13 @@ class _LinearQuery:
 
     def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
         keys = torch.baddbmm(self._bias, critical_rows, self._weight.mT, beta=self._scale, alpha=self._scale)
+        bags = for_thin_products(bags)
         self._saved = bags, critical_rows, keys
-        return _product(bmm(keys, self._weight), bags.mT)
+        return thin_product(bmm(keys, self._weight), bags.mT)
 
     def backward(self, d_similarity: Tensor) -> None:
         bags, critical_rows, keys = self._saved
-        d_direction = _product(d_similarity, bags)
+        d_direction = thin_product(d_similarity, bags)
         d_queries = bmm(d_direction, self._weight.mT).mul_(self._scale)
         torch.sum(d_queries, dim=1, out=self._d_bias)
         bmm(
@@ -102,29 +105,27 @@ class _MlpQuery:
         weight_in, bias_in, weight_out, bias_out = self._layers
         hidden = dense(bags, weight_in, bias_in, "relu")
         queries = dense(hidden, weight_out, bias_out, "tanh")
-        keys = _rows(queries, critical)
-        self._saved = bags, critical, hidden, queries, keys
-        return _product(keys, queries.mT).mul_(self._scale)
+        thin_queries = for_thin_products(queries)
+        keys = _rows(thin_queries, critical)
+        self._saved = bags, critical, hidden, queries, thin_queries, keys
+        return thin_product(keys, thin_queries.mT).mul_(self._scale)
 
     def backward(self, d_similarity: Tensor) -> None:
-        bags, critical, hidden, queries, keys = self._saved
+        bags, critical, hidden, queries, thin_queries, keys = self._saved
         d_weight_in, d_bias_in, d_weight_out, d_bias_out = self._d_layers
-        d_products = d_similarity.mul_(self._scale).to(bags.dtype)
+        d_products = d_similarity.mul_(self._scale).to(keys.dtype)
         d_queries = bmm(d_products.mT, keys)
-        d_queries.scatter_add_(1, critical.expand_as(keys), bmm(d_products, queries))
-        through_tanh_(d_queries, queries)
+        d_queries.flatten(0, 1).index_add_(0, critical, bmm(d_products, thin_queries).flatten(0, 1))
+        d_queries = through_tanh_(d_queries, thin_queries).to(bags.dtype)
         torch.sum(d_queries, dim=1, out=d_bias_out)
-        bmm(d_queries.mT, hidden, out=d_weight_out)
-        d_hidden = through_relu_(bmm(d_queries, self._layers[2], out=queries), hidden)
+        product(d_queries.mT, hidden, out=d_weight_out)
+        d_hidden = through_relu_(product(d_queries, self._layers[2], out=queries), hidden)
         torch.sum(d_hidden, dim=1, out=d_bias_in)
-        bmm(d_hidden.mT, bags, out=d_weight_in)
+        product(d_hidden.mT, bags, out=d_weight_in)
         self._gradients.copy_(self._cast_gradients)
 
 
-def _product(few_rows: Tensor, matrix: Tensor) -> Tensor:
-    """Multiply in `matrix`'s format, giving float32. With the thin operand first, this runs at memory speed."""
-    return bmm(few_rows.to(matrix.dtype), matrix).float()
-
-
 def _rows(values: Tensor, positions: Tensor) -> Tensor:
-    return values.gather(1, positions.expand(-1, -1, values.shape[2]))
+    """The instances at `positions`, which count through the whole stack."""
+    splits, _, width = values.shape
+    return values.view(-1, width).index_select(0, positions).view(splits, -1, width)

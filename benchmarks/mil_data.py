@@ -1,0 +1,44 @@
+"""The bags that the MIL benchmarks train on."""
+
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.model_selection import StratifiedGroupKFold
+
+from histotune.data_io.writer import Item, write_dataset
+from histotune.models.task import Split
+
+
+def paper_sized(out):
+    """A synthetic cohort shaped like the MixUp-MIL paper's: 40 bags of 1024 x 512."""
+    random = np.random.default_rng(0)
+    bags = (np.abs(random.standard_normal((1024, 512), dtype=np.float32)) for _ in range(40))
+    items = (Item(f"s{n}", f"p{n}", "ab"[n % 2], bag) for n, bag in enumerate(bags))
+    return write_dataset(out, "bags", items, synthetic=True)
+
+
+def tcga_lung(out):
+    """TCGA lung from the folder that HISTOTUNE_DATA names, or None if it is not there."""
+    folder = Path(os.environ.get("HISTOTUNE_DATA", "")) / "tcga_lung"
+    if not folder.is_dir():
+        return None
+    with (folder / "labels.csv").open() as table:
+        rows = {row["slide_id"].removesuffix(".svs"): row for row in csv.DictReader(table)}
+    items = (
+        Item(path.stem, row["case_id"], row["oncotree_code"], torch.load(path, weights_only=True).numpy())
+        for path in sorted((folder / "features").glob("*.pt"))
+        if (row := rows.get(path.stem))
+    )
+    return write_dataset(out, "bags", items)
+
+
+def patient_splits(dataset, count):
+    """Stratified 80/20 splits that keep each patient on one side."""
+    folds = []
+    while len(folds) < count:
+        splitter = StratifiedGroupKFold(5, shuffle=True, random_state=len(folds))
+        folds += splitter.split(dataset.labels, dataset.labels, dataset.patients)
+    return [Split(number, *fold) for number, fold in enumerate(folds[:count])]
