@@ -74,7 +74,7 @@ def numbers(line: Line) -> NDArray[np.float64]:
 
 
 def _is_finite(bag: NDArray[Any]) -> bool:
-    """NaN and the infinities are the largest bit patterns of each sign; `isfinite` is far slower on float16."""
+    """NaN and infinity are the largest bit patterns of each sign. `isfinite` is far slower on float16."""
     signed, unsigned = f"i{bag.itemsize}", f"u{bag.itemsize}"
     infinities = np.array([np.inf, -np.inf], bag.dtype)
     return bool(
@@ -102,13 +102,14 @@ def _read_csv(path: Path, rows: int | None) -> Content:
 def _read_h5(path: Path, rows: int | None) -> Content:
     with h5py.File(path, "r", locking=False) as file:
         key = _feature_key(list(file))
-        features, coords = _stored(file[key]), file.get("coords")
+        features = _stored(file[key])
+        coords = _stored(file["coords"]) if "coords" in file else None
         attributes = {**file.attrs, **(coords.attrs if coords is not None else {}), **features.attrs}
         bag = as_bag(features, rows)
         placed = None
         # Early versions of STAMP name no unit, and used several.
         if rows is None and coords is not None and (key == "features" or "unit" in attributes):
-            placed = _coordinates(_stored(coords), len(bag), **_frame(attributes))
+            placed = _coordinates(coords, len(bag), **_frame(attributes))
     return Content(bag, placed, _provenance(attributes))
 
 

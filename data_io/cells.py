@@ -17,7 +17,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 MAX_TEXT_MB = 512
 MAX_WORKBOOK_MB = 32
 
-# A label table has too little text to tell the many Latin code pages apart, so only the commonest is on offer.
+# A label table has too little text to tell the Latin code pages apart, so only the commonest is on offer.
 _ENCODINGS = (
     "ascii",
     "utf-8",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .columns import ColumnOptions, choose_columns
-from .errors import InputError, counted, listing
+from .errors import InputError, listing
 from .findings import Findings
 from .folds import SIDE_NAMES, ProvidedFold, assign_sides, fold_columns, folds_in_columns, read_folds
 from .ids import IdIndex, tcga_patient, tcga_site
@@ -86,7 +86,7 @@ def _label_table(options: CohortOptions, index: IdIndex) -> Table | None:
     tables, reading = [], Findings()
     for path in options.labels:
         with reading.collecting():
-            tables.append(read_table(path, options.columns.header_keys, index.exact))
+            tables.append(read_table(path, options.columns.expects, index.exact))
     reading.raise_problems()
     return combine_tables(tables, options.columns) if tables else None
 
@@ -101,8 +101,8 @@ def _folder_labels(sources: Sequence[Source], columns: ColumnOptions) -> dict[st
     }
     if len(set(labels.values()) - {None}) < 2:
         raise InputError(
-            f"Nothing gives the labels of {listing((source.place for source in sources), 2)}. Give a table with "
-            "--labels, or the folder that holds one subfolder for each class."
+            f"Nothing gives the labels of {listing((source.place for source in sources), 2)}. Give a table "
+            "with --labels, or the folder that holds one subfolder for each class."
         )
     return {item: Annotation(label) for item, label in labels.items()}
 
@@ -131,7 +131,7 @@ def _patients(
     unknown = [item for item, patient in known.items() if not patient]
     if 0 < len(unknown) < len(known):
         findings.notes.append(
-            f"No patient is given for {counted(len(unknown), 'item')}, so each is its own: {listing(unknown, 3)}."
+            f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}."
         )
     return {item: patient or item for item, patient in known.items()}
 

@@ -17,6 +17,7 @@ PATIENT_NAMES = frozenset({"patient", "patientid", "case", "caseid", "subject", 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "diagnosis", "category"})
 SITE_NAMES = frozenset({"site", "siteid", "hospital", "center", "centre", "institution"})
 FOLD_NAME = re.compile(r"fold\d*|split(\d*|info)|set|subset|partition")
+_USUAL_NAMES = ID_NAMES | PATIENT_NAMES | LABEL_NAMES | SITE_NAMES
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,10 @@ class ColumnOptions:
     patient: str | None = None
     site: str | None = None
 
-    @property
-    def header_keys(self) -> frozenset[str]:
-        """What a header may hold. Numbers address the columns of a table that has none."""
+    def expects(self, key: str) -> bool:
+        """Whether a header is likely to hold this. Numbers address the columns of a table that has none."""
         named = {column_key(name) for name in astuple(self) if name and not name.isdigit()}
-        return ID_NAMES | PATIENT_NAMES | LABEL_NAMES | SITE_NAMES | named
+        return key in _USUAL_NAMES or key in named or bool(FOLD_NAME.fullmatch(key))
 
 
 @dataclass(frozen=True)

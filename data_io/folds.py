@@ -15,11 +15,10 @@ from .findings import Findings
 from .ids import IdIndex, natural_order
 from .tables import Table, column_key, read_table
 
-SIDE_NAMES = (
-    dict.fromkeys(("train", "training"), "train")
-    | dict.fromkeys(("val", "valid", "validation"), "validation")
-    | dict.fromkeys(("test", "testing"), "test")
-)
+_SPELLINGS = (("train", "training"), ("val", "valid", "validation"), ("test", "testing"))
+SIDE_NAMES: dict[str, str] = {
+    name: side for side, names in zip(SIDES, _SPELLINGS, strict=True) for name in names
+}
 _FLAGS = {"true", "false"}
 _CLAM_COMPANION = re.compile(r".*_(bool|descriptor)")
 
@@ -38,7 +37,7 @@ def read_folds(path: Path, options: ColumnOptions, index: IdIndex) -> list[Provi
     findings, folds = Findings(), []
     for file in files:
         with findings.collecting():
-            table = read_table(file, options.header_keys | SIDE_NAMES.keys(), index.exact)
+            table = read_table(file, lambda key: options.expects(key) or key in SIDE_NAMES, index.exact)
             folds += _folds_of_table(table, options, index)
     findings.raise_problems()
     return folds
@@ -92,15 +91,17 @@ def assign_sides(
             findings.problems.append(_leak(fold, sides_of))
         elif "train" not in sides.values():
             findings.problems.append(
-                f"The training part in {fold.name} has none of the items. It lists {listing(matches, 4)}; the "
-                f"items are {listing(patients, 4)}. Check --splits."
+                f"The training part in {fold.name} has none of the items. It lists {listing(matches, 4)}; "
+                f"the items are {listing(patients, 4)}. Check --splits."
             )
     if folds:
         findings.notes.append(
             f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}."
         )
     if unknown:
-        findings.notes.append(f"The folds list {counted(len(unknown), 'id')} that the dataset does not have.")
+        findings.notes.append(
+            f"The dataset lacks {counted(len(unknown), 'id')} of the folds: {listing(sorted(unknown), 3)}."
+        )
     if absent := [item for item in patients if folds and not any(item in sides for sides in assigned)]:
         findings.notes.append(f"No provided fold has {counted(len(absent), 'item')}: {listing(absent, 3)}.")
     if dropped:

@@ -34,8 +34,9 @@ def _link(
     if len(ours := left.named(patient_keys)) == len(theirs := right.named(patient_keys)) == 1:
         return ours[0], theirs[0]
     raise InputError(
-        f"{left.name} ({listing(left.columns.values())}) and {right.name} ({listing(right.columns.values())}) "
-        "share no id or patient column to join on. Name the one that both have with --patient-column."
+        f"{left.name} ({listing(left.columns.values())}) and {right.name} "
+        f"({listing(right.columns.values())}) share no id or patient column to join on. "
+        "Name the one that both have with --patient-column."
     )
 
 

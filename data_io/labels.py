@@ -1,5 +1,6 @@
 """From a label table to each item's label, patient and site."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ class Annotation:
 
 def class_key(label: str) -> str:
     """Labels with one key are one class."""
-    return whole_number(clean_text(label)).casefold()
+    return whole_number(unicodedata.normalize("NFKC", label).strip().rstrip(".")).casefold()
 
 
 def annotate(table: Table, columns: Columns, index: IdIndex, findings: Findings) -> dict[str, Annotation]:
@@ -55,8 +56,8 @@ def select_classes(
             kept[item] = replace(entry, label=spellings[entry.label])
     if len(order) > max(20, len(kept) / 2):
         raise InputError(
-            f"The {len(kept):,} items have {len(order):,} different labels ({listing(order, 5)}), so these are "
-            "not classes. Name another --label-column, or choose some with --classes."
+            f"The {len(kept):,} items have {len(order):,} different labels ({listing(order, 5)}), so these "
+            "are not classes. Name another --label-column, or choose some with --classes."
         )
     if len(order) == 1:
         findings.notes.append(f"Every item has the label {order[0]}, and a search needs two classes.")

@@ -23,7 +23,7 @@ def read_long_table(path: Path, options: ColumnOptions) -> tuple[list[Source], T
     """The bags, and a label table made of the columns that are not features."""
     sheet = read_sheets(path)[0]
     header, lines = _header(path, list(islice(sheet.lines, 30)), options)
-    described = [position for position, name in enumerate(header) if column_key(name) in options.header_keys]
+    described = [position for position, name in enumerate(header) if options.expects(column_key(name))]
     features = [position for position, name in enumerate(header) if name and position not in described]
     id_position = _id_position(path, header, options)
     bags: dict[str, list[NDArray[np.float64]]] = defaultdict(list)

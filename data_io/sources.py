@@ -114,7 +114,10 @@ def _files(source: Path, suffixes: tuple[str, ...], noun: str) -> list[Path]:
     if not files:
         raise InputError(f"{source} holds no {noun} ({listing(suffixes)}). Give the folder that does.")
     if garbled := [ascii(str(path)) for path in files if _UNDECODED_BYTE.search(str(path))]:
-        raise InputError(f"These file names are not valid text: {listing(garbled)}. Rename them.")
+        raise InputError(
+            f"These file names are not text in this locale: {listing(garbled)}. "
+            "Rename them, or set LANG=C.UTF-8."
+        )
     return files
 
 

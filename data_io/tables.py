@@ -57,16 +57,16 @@ class Table:
         return listing((f"{self.columns[key]} (such as {text[:30]!r})" for key, text in examples.items()), 12)
 
 
-def read_table(path: Path, expected: Collection[str], is_id: Callable[[str], object]) -> Table:
-    """Read the sheet, and start at the line, that has the most `expected` column keys.
+def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable[[str], object]) -> Table:
+    """Read the sheet, and start at the line, that has the most expected column keys.
 
     A table whose first line holds one of the cohort's ids has no header.
     """
     sheets = [(lines, sheet.note) for sheet in read_sheets(path) if (lines := list(sheet.lines))]
     if not sheets:
         raise InputError(f"{path} is empty. A table needs a header and a row for each item.")
-    lines, note = max(sheets, key=lambda sheet: _header_line(sheet[0], expected)[0])
-    recognised, start = _header_line(lines, expected)
+    lines, note = max(sheets, key=lambda sheet: _header_line(sheet[0], is_expected)[0])
+    recognised, start = _header_line(lines, is_expected)
     header = lines[start][1]
     if not recognised and any(is_id(cell) for cell in header):
         return build_table(path, [""] * max(len(cells) for _, cells in lines), lines[start:], note)
@@ -91,12 +91,12 @@ def build_table(path: Path, header: list[str], lines: list[Line], note: str | No
     return Table(str(path), dict(zip(keys, names, strict=True)), rows, repeated, (note,) if note else ())
 
 
-def _header_line(lines: list[Line], expected: Collection[str]) -> tuple[int, int]:
+def _header_line(lines: list[Line], is_expected: Callable[[str], object]) -> tuple[int, int]:
     """How many expected names the likeliest header has, and its position."""
     top = [[cell for cell in cells if cell] for _, cells in lines[:_HEADER_WITHIN]]
     widest = max(map(len, top))
     scores = [
-        (len({key for key in map(column_key, cells) if key in expected}), 2 * len(cells) > widest)
+        (len({key for key in map(column_key, cells) if is_expected(key)}), 2 * len(cells) > widest)
         for cells in top
     ]
     return max(scores)[0], scores.index(max(scores))
