@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from . import data, finals, runs
+from . import data, finals, report, runs
 
 app = typer.Typer(
     help="Finds the training recipe for a pathology classifier and says honestly how good it is.",
@@ -18,7 +18,7 @@ app = typer.Typer(
 app.add_typer(data.ingest, name="ingest")
 for command in (runs.demo, data.inspect, runs.spaces, runs.search, runs.status, runs.ui, runs.export):
     app.command()(command)
-for command in (finals.rerun, finals.evaluate, finals.predict):
+for command in (report.report, finals.rerun, finals.evaluate, finals.predict):
     app.command()(command)
 
 

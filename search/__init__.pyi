@@ -4,6 +4,7 @@ from .dry_running import dry_run as dry_run
 from .exporting import export as export
 from .predicting import evaluate as evaluate
 from .predicting import predict as predict
+from .reporting.writing import report as report
 from .rerunning import rerun as rerun
 from .searching import search as search
 from .summary import status as status

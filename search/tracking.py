@@ -47,7 +47,7 @@ class MlflowView:
         }
         run_id = self._open(str(trial.number), name, trial.started, tags)
         ended = trial.started + trial.seconds
-        _log(self._client, run_id, list(self._trial_metrics(trial)), _params(trial.config), ended)
+        _log(self._client, run_id, list(self._trial_metrics(trial)), recipe_columns(trial.config), ended)
         self._client.set_terminated(run_id, _STATUSES[trial.state], _milliseconds(ended))
         self._shown.add(str(trial.number))
 
@@ -124,7 +124,7 @@ def show_rerun(
         for part in ("validation", "test")
         for key, value in results.get(part, {}).items()
     ]
-    _log(store.client, run_id, metrics, _params(recipe), time.time())
+    _log(store.client, run_id, metrics, recipe_columns(recipe), time.time())
     store.client.log_artifacts(run_id, str(model), model.name)
     store.client.set_terminated(run_id)
     return f"runs:/{run_id}/{model.name}"
@@ -147,7 +147,7 @@ def _log(
     )
 
 
-def _params(recipe: dict[str, Any]) -> dict[str, Any]:
+def recipe_columns(recipe: dict[str, Any]) -> dict[str, Any]:
     """Augmentations go by name, not position, so that β, σ and q each have one column across searches."""
     config = dict(recipe)
     steps = config.pop("augmentation", [])

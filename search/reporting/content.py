@@ -1,0 +1,43 @@
+"""What a report is made of. Every string is plain text, which the page escapes."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+TableName = Literal[
+    "trials",
+    "leaderboard",
+    "importance",
+    "reliability",
+    "confusion",
+    "sites",
+    "augmentations",
+    "distances",
+    "test-scores",
+    "failures",
+]
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    source: str
+    """A `data:` URI."""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: TableName
+    rows: Rows
+    shown: bool = True
+    """False for one that only comes as CSV."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    pictures: list[Picture] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)

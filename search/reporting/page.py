@@ -1,0 +1,69 @@
+"""The report's sections in reading order, and the page that shows them."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from ...data_io.dataset import Dataset
+from ...spaces.effective import flatten
+from ..record import Run
+from ..summary import Status
+from . import wording
+from .augmentations import augmentations_section
+from .content import Section, Table
+from .distances import distances_section
+from .drawing import report_style
+from .effects import effects_section
+from .failures import failures_section
+from .headline import facts, key_numbers
+from .history import history_section
+from .leaderboard import all_trials, leaderboard
+from .reruns import Rerun, rerun_sections
+from .winner import sites_section, winner_section
+
+
+def build_page(
+    run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]
+) -> tuple[str, list[Table]]:
+    """The HTML, and the tables that it links to."""
+    board = leaderboard(run, status)
+    with report_style():
+        sections = [section for section in _sections(run, status, dataset, reruns) if section]
+    opening_tables = [table for table in (board.table(), all_trials(status.trials)) if table.rows]
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "metric": wording.metric_name,
+        "setting": wording.setting,
+        "last_part": wording.last_part,
+        "cell": wording.cell,
+    }
+    html = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+        about=run.description,
+        status=status,
+        facts=facts(run, status),
+        key_numbers=list(key_numbers(status)),
+        board=board,
+        opening_tables=opening_tables,
+        recipe=flatten(status.best.config) if status.best else {},
+        sections=sections,
+    )
+    return html, opening_tables + [table for section in sections for table in section.tables]
+
+
+def _sections(
+    run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]
+) -> Iterator[Section | None]:
+    if best := status.best:
+        yield history_section(status, best)
+        yield effects_section(status)
+        yield winner_section(run, best)
+        yield sites_section(status.findings, status.trials)
+    yield failures_section(run, status.trials)
+    yield augmentations_section(status)
+    if dataset and dataset.kind == "bags":
+        yield distances_section(run, dataset)
+    if best or reruns:
+        yield from rerun_sections(reruns, run.description.classes)

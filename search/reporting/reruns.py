@@ -1,0 +1,123 @@
+"""What a rerun adds: scores on the sealed test part, and a t-SNE after figure 5 of the multi-scale paper."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from ...data_io.errors import InputError
+from ..final import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
+from ..storage import read_table, read_versioned
+from ..summary import Status
+from .content import Picture, Rows, Section, Table
+from .drawing import canvas, legend, picture, series_style
+from .wording import metric_name
+
+_FEWEST_POINTS = 4
+
+
+@dataclass(frozen=True)
+class Rerun:
+    name: str
+    folder: Path
+    metrics: dict[str, Any]
+
+
+def read_reruns(final: Path, status: Status) -> list[Rerun]:
+    """The one config of a rerun's folder, or each of several."""
+    several = sorted(final.glob(f"config-*/{METRICS_FILE}"), key=lambda path: (len(str(path)), path))
+    files = [final / METRICS_FILE] if (final / METRICS_FILE).is_file() else several
+    if not files:
+        raise InputError(
+            f"{final} is not a rerun: it has no {METRICS_FILE}. Give the --out folder of a rerun."
+        )
+    reruns = []
+    for number, file in enumerate(files, start=1):
+        metrics = read_versioned(file, FORMAT_VERSION)
+        if metrics["fingerprint"] != status.description.fingerprint:
+            raise InputError(
+                f"{final} was trained on another dataset than {status.path}. Give a rerun of this search."
+            )
+        reruns.append(
+            Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics)
+        )
+    return reruns
+
+
+def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[Section]:
+    if not reruns:
+        yield Section(
+            "Test scores",
+            "No score above comes from a test part. Export the winner, rerun it, and give the rerun's folder "
+            "to histotune report --final. That adds its test scores and a t-SNE of its learned features.",
+        )
+        return
+    yield _test_section([rerun for rerun in reruns if "test" in rerun.metrics])
+    pictures = [drawn for rerun in reruns if (drawn := _tsne(rerun, classes))]
+    text = "After figure 5 of the multi-scale paper. Good features keep the classes apart."
+    yield Section(
+        "Features",
+        text if pictures else "The rerun's features are too few or too alike for a t-SNE.",
+        pictures,
+    )
+
+
+def _name(metrics: dict[str, Any], status: Status) -> str | None:
+    """A trial's number means nothing without its scores: the config may come from a sibling search."""
+    number = metrics["trial"]
+    ours = any(
+        trial.number == number and trial.metrics == metrics["trial_validation"] for trial in status.trials
+    )
+    return f"trial {number}" if ours else None
+
+
+def _test_section(tested: Sequence[Rerun]) -> Section:
+    if not tested:
+        return Section(
+            "Test scores", "The rerun had no test part. Quote the corrected estimate in the verdict."
+        )
+    rows: Rows = [
+        {"model": rerun.name, "metric": metric_name(name), "test score": score}
+        | dict(zip(("95% low", "95% high"), rerun.metrics["test_intervals"][name], strict=True))
+        for rerun in tested
+        for name, score in rerun.metrics["test"].items()
+    ]
+    first = tested[0].metrics
+    return Section(
+        "Test scores",
+        f"The rerun's ensemble on the {first['test_patients']:,} patients of the test part. Every other "
+        "score in this report is a validation score. Perfect calibration would give a test ECE of about "
+        f"{first['test_ece_floor']:.3f}."
+        + " Picking among these models by their test scores makes the pick's score optimistic."
+        * (len(tested) > 1),
+        tables=[Table("test-scores", rows)],
+    )
+
+
+def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:
+    table = read_table(rerun.folder / FEATURES_FILE)
+    labels = np.array(table["label"].to_pylist())
+    features = table["embedding"].combine_chunks().values.to_numpy().reshape(len(labels), -1)
+    if len(np.unique(features, axis=0)) < _FEWEST_POINTS:
+        return None
+    start = "pca" if features.shape[1] > 1 else "random"
+    points = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init=start, random_state=0).fit_transform(
+        features
+    )
+    axes = canvas(4.2 + 0.07 * len(classes))
+    entries = {
+        name: axes.scatter(*points[labels == name].T, s=18, alpha=0.8, linewidths=0, **series_style(number))
+        for number, name in enumerate(classes)
+        if name in labels
+    }
+    axes.set(xticks=[], yticks=[])
+    legend(axes, entries, columns=3)
+    return picture(
+        axes,
+        f"t-SNE of the features of {rerun.name}",
+        f"{len(labels):,} validation items of one split, which this network did not train on. Distances "
+        "between clusters mean little.",
+    )

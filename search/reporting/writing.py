@@ -1,0 +1,108 @@
+"""Writing a run's report, and attaching it to MLflow."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import get_args
+
+from filelock import FileLock, Timeout
+
+from ...data_io.dataset import Dataset
+from ...data_io.errors import InputError
+from ..chatter import chatter_to
+from ..csv_files import write_csv
+from ..findings import update_findings
+from ..mirror import Mirror
+from ..record import LOG_FILE, Run
+from ..storage import write_bytes
+from ..summary import status
+from .content import Table, TableName
+from .page import build_page
+from .reruns import read_reruns
+
+REPORT_FOLDER = "report"
+REPORT_FILE = "report.html"
+_NO_DATASET = (
+    "The dataset is no longer where the search read it, so the descriptor distances are left out. "
+    "Say where it is with --data."
+)
+
+
+def report(
+    run: Path | str,
+    *,
+    final: Path | str | None = None,
+    data: Dataset | Path | str | None = None,
+    on_note: Callable[[str], None] | None = None,
+) -> Path:
+    """Write `run/report/report.html` and its CSV tables, attach them to MLflow, and return the page's path.
+
+    `final` is a rerun's folder, which adds test scores and a t-SNE. `data` says where the dataset is, if it
+    has moved. `on_note` is told of whatever had to be left out, such as an MLflow that does not answer.
+    """
+    record = Run(run)
+    reruns = [] if final is None else read_reruns(Path(final), status(run))
+    dataset = _find_dataset(record, data)
+    notes = [_NO_DATASET] * (dataset is None and record.description.space["task"] == "mil")
+    with _as_only_writer(record) as alone:
+        if alone:
+            update_findings(record)
+    html, tables = build_page(record, status(run, notes), dataset, reruns)
+    paths = _write(record.path / REPORT_FOLDER, html, tables)
+    for note in [*notes, *_attach(record, paths)]:
+        if on_note:
+            on_note(note)
+    return paths[0]
+
+
+def _find_dataset(run: Run, data: Dataset | Path | str | None) -> Dataset | None:
+    """A dataset that the user names must be the search's. The recorded one may be gone or replaced."""
+    if data is None:
+        with suppress(InputError):
+            return _find_dataset(run, run.description.dataset)
+        return None
+    dataset = data if isinstance(data, Dataset) else Dataset(data)
+    if dataset.fingerprint != run.description.fingerprint:
+        raise InputError(
+            f"{run.path} searched a dataset with fingerprint {run.description.fingerprint}, and "
+            f"{dataset.path} has {dataset.fingerprint}. Give the same dataset, or leave out --data."
+        )
+    return dataset
+
+
+@contextmanager
+def _as_only_writer(run: Run) -> Iterator[bool]:
+    """Holds the run's lock and gives True, unless a search has it."""
+    lock = FileLock(run.path / ".lock", blocking=False)
+    with suppress(Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+def _write(folder: Path, html: str, tables: Sequence[Table]) -> list[Path]:
+    """The page comes first in the result. Tables of an earlier report that this one lacks are removed."""
+    folder.mkdir(exist_ok=True)
+    rows = {table.name: table.rows for table in tables}
+    for name in get_args(TableName):
+        if name in rows:
+            write_csv(folder / f"{name}.csv", rows[name])
+        else:
+            (folder / f"{name}.csv").unlink(missing_ok=True)
+    write_bytes(folder / REPORT_FILE, html.encode())
+    return [folder / REPORT_FILE, *(folder / f"{name}.csv" for name in rows)]
+
+
+def _attach(run: Run, paths: list[Path]) -> list[str]:
+    """Returns a note if MLflow did not get the files."""
+    with _as_only_writer(run) as alone:
+        # Two writers would each create the runs that MLflow lacks.
+        if not alone:
+            return ["A search is running, so the report is not in MLflow. Repeat this command when it ends."]
+        with chatter_to(run.path / LOG_FILE):
+            problem = Mirror(run, run.description.tracking_uri, run.path.parent).close(paths)
+    return (
+        [f"MLflow did not take the report ({problem}). Repeat this command to try again."] if problem else []
+    )
