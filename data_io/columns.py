@@ -30,7 +30,7 @@ class ColumnOptions:
     site: str | None = None
 
     def expects(self, key: str) -> bool:
-        """Whether a header is likely to hold this. Numbers address the columns of a table that has none."""
+        """Whether a header is likely to hold this. A number given by the user is a position, not a name."""
         named = {column_key(name) for name in astuple(self) if name and not name.isdigit()}
         return key in _USUAL_NAMES or key in named or bool(FOLD_NAME.fullmatch(key))
 
@@ -115,6 +115,8 @@ def _named_column(table: Table, role: str, name: str) -> str:
     key = column_key(name)
     if key in table.columns:
         return key
+    if key.isdecimal() and 1 <= int(key) <= len(table.columns) and not table.repeated:
+        return list(table.columns)[int(key) - 1]
     nearest = [table.columns[key] for key in difflib.get_close_matches(key, table.columns, n=3)]
     hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"It has {table.describe(table.columns)}."
     raise InputError(f"--{role}-column {name}: {table.name} has no such column. {hint}")

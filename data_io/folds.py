@@ -146,6 +146,6 @@ def _folds_of_table(table: Table, options: ColumnOptions, index: IdIndex) -> lis
         )
     cells = [(row, row.text(key), SIDE_NAMES[key]) for key in sides for row in table.rows if row.value(key)]
     if all(text.casefold() in _FLAGS for _, text, _ in cells):
-        ids = choose_id_column(table, None, index)
+        ids = next((key for key in table.columns if key not in sides), None)
         cells = [(row, row.text(ids), side) for row, text, side in cells if text.casefold() == "true"]
     return [ProvidedFold(Path(table.name).name, [(name, side) for _, name, side in cells])]

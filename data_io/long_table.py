@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from .bag_files import as_bag, numbers
 from .cells import Line, read_sheets
-from .columns import ID_NAMES, LABEL_NAMES, ColumnOptions
+from .columns import ID_NAMES, ColumnOptions
 from .errors import InputError, listing
+from .findings import Findings
 from .ids import bare_id, whole_number
 from .sources import Content, Source
 from .tables import Table, build_table, column_key
@@ -19,7 +20,7 @@ from .tables import Table, build_table, column_key
 _FORM = "One table of features needs a label, a bag id and then numbers on every line."
 
 
-def read_long_table(path: Path, options: ColumnOptions) -> tuple[list[Source], Table]:
+def read_long_table(path: Path, options: ColumnOptions, findings: Findings) -> tuple[list[Source], Table]:
     """The bags, and a label table made of the columns that are not features."""
     sheet = read_sheets(path)[0]
     header, lines = _header(path, list(islice(sheet.lines, 30)), options)
@@ -39,6 +40,7 @@ def read_long_table(path: Path, options: ColumnOptions) -> tuple[list[Source], T
         descriptions.setdefault(tuple(cells[position] for position in described), number)
     rows = [(number, list(cells)) for cells, number in descriptions.items()]
     sources = [Source(bag, bag, f"Bag {bag} of {path}", partial(_content, bags[bag])) for bag in sorted(bags)]
+    findings.notes.append(f"Features: the columns {listing((header[position] for position in features), 4)}.")
     return sources, build_table(path, [header[position] for position in described], rows, sheet.note)
 
 
@@ -54,18 +56,15 @@ def _header(path: Path, top: list[Line], options: ColumnOptions) -> tuple[list[s
     if first[:3] == ["0", "1", "2"] and first == [str(column) for column in range(len(first))]:
         start += 1
     last = max(position for position, cell in enumerate(first) if cell)
-    return ["label", "bag_id", *["feature"] * (last - 1)], top[start:]
+    return ["label", "bag_id", *map(str, range(3, last + 2))], top[start:]
 
 
 def _id_position(path: Path, header: list[str], options: ColumnOptions) -> int:
     keys = [column_key(name) for name in header]
     ids = [key for key in keys if key in ({column_key(options.id)} if options.id else ID_NAMES)]
-    # A label column under an unknown name would be taken for a feature.
-    has_label = column_key(options.label) in keys if options.label else LABEL_NAMES.intersection(keys)
-    if len(ids) != 1 or not has_label:
+    if len(ids) != 1:
         raise InputError(
-            f"{path} has the columns {listing(header, 5)}. Name the bag id and the label with --id-column "
-            "and --label-column; a table without a header needs neither."
+            f"{path} has the columns {listing(header, 5)}. Name the one bag id with --id-column."
         )
     return keys.index(ids[0])
 

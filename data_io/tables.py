@@ -60,7 +60,7 @@ class Table:
 def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable[[str], object]) -> Table:
     """Read the sheet, and start at the line, that has the most expected column keys.
 
-    A table whose first line holds one of the cohort's ids has no header.
+    If that line holds one of the cohort's ids, the table has no header.
     """
     sheets = [(lines, sheet.note) for sheet in read_sheets(path) if (lines := list(sheet.lines))]
     if not sheets:
@@ -68,7 +68,8 @@ def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable
     lines, note = max(sheets, key=lambda sheet: _header_line(sheet[0], is_expected)[0])
     recognised, start = _header_line(lines, is_expected)
     header = lines[start][1]
-    if not recognised and any(is_id(cell) for cell in header):
+    if any(is_id(cell) and not (recognised and cell.isdigit()) for cell in header):
+        start = next(position for position, (_, cells) in enumerate(lines) if any(map(is_id, cells)))
         return build_table(path, [""] * max(len(cells) for _, cells in lines), lines[start:], note)
     return build_table(path, header, [line for line in lines[start + 1 :] if line[1] != header], note)
 
