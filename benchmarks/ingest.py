@@ -59,12 +59,12 @@ def time_copy(folder):
 
 
 def time_ingest(folder, options):
+    resource.setrlimit(resource.RLIMIT_DATA, (options.memory_mb * 2**20,) * 2)
     if options.format == "pt":
         import torch  # noqa: F401
     with tempfile.TemporaryDirectory() as scratch:  # Libraries load parts of themselves on first use.
         files = write_synthetic_features(Path(scratch, "files"), patients=2)
         ingest_features(files.source, Path(scratch, "dataset"), labels=files.labels)
-    resource.setrlimit(resource.RLIMIT_DATA, (options.memory_mb * 2**20,) * 2)
     start = time.perf_counter()
     dataset = ingest_features(folder / "features", folder / "dataset", labels=folder / "labels.csv")
     seconds = time.perf_counter() - start

@@ -73,6 +73,14 @@ def numbers(line: Line) -> NDArray[np.float64]:
         raise InputError(f"line {number}: {error}") from error
 
 
+def is_numbered_header(line: Line) -> bool:
+    """pandas, and so DSMIL, heads a table with the column numbers, which would pass for an instance."""
+    try:
+        return np.array_equal(numbers(line), np.arange(len(line[1])))
+    except InputError:
+        return False
+
+
 def _is_finite(bag: NDArray[Any]) -> bool:
     """NaN and infinity are the largest bit patterns of each sign. `isfinite` is far slower on float16."""
     signed, unsigned = f"i{bag.itemsize}", f"u{bag.itemsize}"
@@ -88,10 +96,9 @@ def _read_npy(path: Path, rows: int | None) -> Content:
 
 
 def _read_csv(path: Path, rows: int | None) -> Content:
-    lines = read_sheets(path)[0].lines
+    lines = ((number, cells if cells[-1] else cells[:-1]) for number, cells in read_sheets(path)[0].lines)
     first = list(islice(lines, 1))
-    # DSMIL's header is the column numbers, which would pass for an instance.
-    if first and first[0][1] == [str(column) for column in range(len(first[0][1]))]:
+    if first and is_numbered_header(first[0]):
         first = []
     instances = [numbers(line) for line in islice(chain(first, lines), rows)]
     if len({len(instance) for instance in instances}) > 1:

@@ -1,6 +1,7 @@
 """Making a dataset from the files that a user already has."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -50,9 +51,8 @@ def ingest_features(
     sources, own_table = [], None
     with findings.collecting():
         if source.is_file() and source.suffix.lower() in TABLE_SUFFIXES:
-            sources, own_table = read_long_table(
-                source, ColumnOptions() if options.labels else columns, findings
-            )
+            own_columns = replace(columns, id=None) if options.labels else columns
+            sources, own_table = read_long_table(source, own_columns, findings)
         else:
             sources = find_bags(source, read_bag, findings, [*options.labels, options.splits or source])
     importer = Importer("bags", findings, {"encoder": encoder}, skip_bad, on_progress=on_progress)

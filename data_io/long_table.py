@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .bag_files import as_bag, numbers
+from .bag_files import as_bag, is_numbered_header, numbers
 from .cells import Line, read_sheets
 from .columns import ID_NAMES, ColumnOptions
 from .errors import InputError, listing
@@ -53,7 +53,7 @@ def _header(path: Path, top: list[Line], options: ColumnOptions) -> tuple[list[s
     first = top[start][1]
     if any(column_key(name) in ID_NAMES | {column_key(options.id or "id")} for name in first):
         return first, top[start + 1 :]
-    if first[:3] == ["0", "1", "2"] and first == [str(column) for column in range(len(first))]:
+    if is_numbered_header(top[start]):
         start += 1
     last = max(position for position, cell in enumerate(first) if cell)
     return ["label", "bag_id", *map(str, range(3, last + 2))], top[start:]

@@ -171,6 +171,12 @@ def test_long_table(shop, text):
     assert dataset.array(0).tolist() == [[0.5, 2], [5, 6]]
 
 
+@pytest.mark.parametrize("header", ["", "0;1;2\n", "0,0;1,0;2,0\n"])
+def test_column_numbers_are_not_an_instance(shop, header):
+    with open_inputs(shop.table(f"{header}0,5;1;2\n3;4;5\n"), "bags") as inputs:
+        assert inputs.array(0).tolist() == [[0.5, 1, 2], [3, 4, 5]]
+
+
 def test_a_long_table_names_the_line_that_is_not_numbers(shop):
     assert "line 2" in shop.refusal(source=shop.table("1,7,0.5,2\n0,8,x,4\n"))
 
