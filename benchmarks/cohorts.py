@@ -46,9 +46,7 @@ class SmallCohort:
         ]
 
         def score(members):
-            predictions = Predictions.gather(
-                (number, self.left_out, one) for number, one in enumerate(members)
-            )
+            predictions = Predictions.gather((number, self.left_out, one) for number, one in enumerate(members))
             return cohort.cases(predictions).summary([metric]).metrics[metric]
 
         return score(logits), score([np.mean(logits, axis=0)])

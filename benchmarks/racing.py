@@ -19,7 +19,7 @@ from .cohorts import draw_cohort, lung_dataset
 PATIENTS = 60
 SPACE = {
     "objective": "accuracy",
-    "trials": 60,
+    "trials": 80,
     "evaluation": {"splits": 32},
     "model": {"query": "linear", "instance_weight": {"choice": [0, 0.25, 0.5, 0.75, 1]}},
     "augmentation": {
@@ -31,7 +31,7 @@ SPACE = {
         ]
     },
     "training": {
-        "epochs": 4,
+        "epochs": 3,
         "learning_rate": {"log_uniform": [1e-5, 1e-1]},
         "weight_decay": {"log_uniform": [1e-4, 1]},
         "standardise": {"choice": [False, True]},
@@ -86,9 +86,7 @@ def main(work, seeds=20):
     for name in ("unpruned", "random", "median"):
         gain = column["raced"] - column[name]
         low, high = stats.ttest_1samp(gain, 0).confidence_interval()
-        print(
-            f"{name}: {column[name].mean():.3f}; racing gains {gain.mean():+.3f} ({low:+.3f} to {high:+.3f})"
-        )
+        print(f"{name}: {column[name].mean():.3f}; racing gains {gain.mean():+.3f} ({low:+.3f} to {high:+.3f})")
 
 
 if __name__ == "__main__":

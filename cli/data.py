@@ -19,9 +19,7 @@ Source = Annotated[Path, Argument(metavar="SOURCE")]
 Out = Annotated[Path, Option(help="A new folder for the dataset.")]
 Labels = Annotated[list[Path] | None, Option(help="The label table. Give it twice to join two.")]
 Column = Annotated[str | None, Option(metavar="NAME", help="Needed only where the table leaves doubt.")]
-Classes = Annotated[
-    str | None, Option(metavar="A,B", help="The classes to keep. Of two, B is the positive one.")
-]
+Classes = Annotated[str | None, Option(metavar="A,B", help="The classes to keep. Of two, B is the positive one.")]
 Splits = Annotated[Path | None, Option(help="A table of provided splits, or a folder of them.")]
 DropLeaked = Annotated[bool, Option("--drop-leaked", help="Keep a patient who is on two sides on one only.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Record unreadable files and go on.")]
@@ -63,12 +61,8 @@ def images(
     splits: Splits = None,
     drop_leaked: DropLeaked = False,
     skip_bad: SkipBad = False,
-    patient_pattern: Annotated[
-        str | None, Option(help="A regular expression for the patient in a file name.")
-    ] = None,
-    max_side: Annotated[
-        int | None, Option(help="Scale larger images down to this. 0 keeps every pixel.")
-    ] = None,
+    patient_pattern: Annotated[str | None, Option(help="A regular expression for the patient in a file name.")] = None,
+    max_side: Annotated[int | None, Option(help="Scale larger images down to this. 0 keeps every pixel.")] = None,
 ) -> None:
     """From class folders, train and test folders, or a folder and a table."""
     arguments = dict(locals())
@@ -80,9 +74,7 @@ def images(
 def inspect(
     dataset: Annotated[Path, Argument(metavar="DATASET")],
     as_json: AsJson = False,
-    verify: Annotated[
-        bool, Option("--verify", help="Read everything and check it against its hashes.")
-    ] = False,
+    verify: Annotated[bool, Option("--verify", help="Read everything and check it against its hashes.")] = False,
 ) -> None:
     """Describe a dataset."""
     from ..data_io.dataset import Dataset
@@ -100,14 +92,10 @@ def inspect(
 
 def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> None:
     with Meter("files") as meter:
-        dataset = importer(
-            **{name: value for name, value in arguments.items() if value is not None}, on_progress=meter
-        )
+        dataset = importer(**{name: value for name, value in arguments.items() if value is not None}, on_progress=meter)
     _describe(dataset, arguments["out"])
 
 
 def _describe(dataset: "Dataset", path: Path) -> None:
     print_dataset(dataset.summary())
-    print_next(
-        "search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", Path("runs", dataset.path.name)
-    )
+    print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", Path("runs", dataset.path.name))

@@ -35,9 +35,7 @@ def rerun(
 def evaluate(
     final: FinalFolder,
     data: Annotated[Path, Option(help="The external cohort's dataset.")],
-    ids_collide: Annotated[
-        bool, Option("--ids-collide", help="Ids shared with training are a coincidence.")
-    ] = False,
+    ids_collide: Annotated[bool, Option("--ids-collide", help="Ids shared with training are a coincidence.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score the frozen model on another cohort."""
@@ -45,9 +43,7 @@ def evaluate(
     if as_json:
         print_json(result)
         return
-    print(
-        f"{data}: {result['items']} {'synthetic ' * result['synthetic']}items of {result['patients']} patients"
-    )
+    print(f"{data}: {result['items']} {'synthetic ' * result['synthetic']}items of {result['patients']} patients")
     print_scores(result["metrics"], result["intervals"], result["ece_floor"])
     print_next("predict", final, data, "--out", "predictions.csv")
 
@@ -63,9 +59,7 @@ def predict(
 
 def _print_final(final: "Final") -> None:
     metrics = final.metrics
-    print(
-        f"\n{final.path}: an ensemble of {metrics['members']} models{' (synthetic data)' * metrics['synthetic']}"
-    )
+    print(f"\n{final.path}: an ensemble of {metrics['members']} models{' (synthetic data)' * metrics['synthetic']}")
     for name in metrics["objective"]:
         before = (metrics["trial_validation"] or {}).get(name)
         in_search = "" if before is None else f" (in the search: {before:.4f})"

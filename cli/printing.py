@@ -31,9 +31,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def print_dataset(summary: Mapping[str, Any]) -> None:
     width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
-    print(
-        f"{summary['items']} {'synthetic ' * summary['synthetic']}{summary['kind']}{width}, {summary['patients']} patients"
-    )
+    print(f"{summary['items']} {summary['kind']}{width}, {summary['patients']} patients")
     print("Classes: " + ", ".join(f"{name} {count}" for name, count in summary["classes"].items()))
     print(f"Fingerprint: {summary['fingerprint']}")
     for note in summary["notes"]:
@@ -55,21 +53,17 @@ def print_status(status: "Status", top: int) -> None:
     about, states = status.description, Counter(trial.state for trial in status.trials)
     counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "none started"
     print(
-        f"{about.name} on {about.dataset_name}{' (synthetic data)' * about.synthetic}: {len(status.trials)} trials, {counts}"
+        f"{about.name} on {about.dataset_name}{' (synthetic data)' * about.synthetic}: "
+        f"{len(status.trials)} trials, {counts}"
     )
     if leaders := status.leaders(top):
         shown = list(dict.fromkeys([*about.space["objective"], "accuracy", "ece"]))
         print("\nValidation scores, mean ± deviation over splits:")
-        rows = [
-            [str(trial.number), *(_score(trial, name) for name in shown), _choices(trial)]
-            for trial in leaders
-        ]
+        rows = [[str(trial.number), *(_score(trial, name) for name in shown), _choices(trial)] for trial in leaders]
         print_table([["trial", *shown, "choices"], *rows])
     if status.front:
         print("Pareto front: trial " + ", ".join(str(trial.number) for trial in status.front))
-    for cause, count in Counter(
-        trial.cause for trial in status.trials if trial.state == "failed"
-    ).most_common():
+    for cause, count in Counter(trial.cause for trial in status.trials if trial.state == "failed").most_common():
         print(f"{count} failed: {cause}")
     if sentences := status.verdict + status.notes:
         print("\n" + "\n".join(sentences))
@@ -78,27 +72,21 @@ def print_status(status: "Status", top: int) -> None:
 def print_dry_run(dry: "DryRun") -> None:
     space, dataset, fold = dry.plan.space, dry.plan.dataset, dry.plan.folds[0]
     settings = space.settings
-    print(
-        f"{space.source} on {dataset.path.name} ({len(dataset)} {'synthetic ' * dataset.synthetic}{dataset.kind})"
-    )
+    print(f"{space.source} on {dataset.path.name} ({len(dataset)} {'synthetic ' * dataset.synthetic}{dataset.kind})")
     print(
         f"{space.trials} trials ({dry.finished} finished), {dry.at_once} at once, {settings.sampler} sampler, "
         f"objective {' and '.join(settings.objective)}"
     )
     print(
-        f"{len(dry.plan.folds)} split(s), {settings.evaluation.scheme} by {settings.evaluation.group_by}; the first has "
-        f"{len(fold.train)} items to train on, {len(fold.validation)} to validate and {len(fold.test)} sealed for the test"
+        f"{len(dry.plan.folds)} split(s), {settings.evaluation.scheme} by {settings.evaluation.group_by} "
+        f"(first: {len(fold.train)} training, {len(fold.validation)} validation, {len(fold.test)} sealed test items)"
     )
     print_table([["  " + one.name, one.kind, ", ".join(map(str, one.values))] for one in dry.parameters])
-    print(
-        f"Time on this machine: about {duration(dry.seconds)}{', less what pruning saves' * settings.pruning}."
-    )
+    print(f"Time on this machine: about {duration(dry.seconds)}{', less what pruning saves' * settings.pruning}.")
     print("Nothing was written. Repeat the command without --dry-run to start.")
 
 
-def print_scores(
-    metrics: Mapping[str, float], intervals: Mapping[str, Sequence[float]], ece_floor: float
-) -> None:
+def print_scores(metrics: Mapping[str, float], intervals: Mapping[str, Sequence[float]], ece_floor: float) -> None:
     remarks = {"ece": f"perfect calibration would score about {ece_floor:.3f}"}
     rows = [
         [name, f"{value:.4f}", f"{intervals[name][0]:.4f} to {intervals[name][1]:.4f}", remarks.get(name, "")]

@@ -45,11 +45,7 @@ class Meter:
 
     def __call__(self, done: int, total: int, news: str | None = None) -> None:
         now, fresh = time.monotonic(), done - self._done_before
-        left = (
-            f"about {duration((now - self._began) / fresh * (total - done))} left"
-            if fresh and done < total
-            else ""
-        )
+        left = f"about {duration((now - self._began) / fresh * (total - done))} left" if fresh and done < total else ""
         self._bar.update(self._task, completed=done, total=total, description=left)
         if self._bar.disable and (news or now - self._last_line > _SECONDS_BETWEEN_PLAIN_LINES):
             self._last_line = now

@@ -12,9 +12,7 @@ from .printing import print_next
 
 def report(
     run: RunFolder,
-    final: Annotated[
-        Path | None, Option(help="A rerun's folder, to add its test scores and a t-SNE.")
-    ] = None,
+    final: Annotated[Path | None, Option(help="A rerun's folder, to add its test scores and a t-SNE.")] = None,
     data: Annotated[Path | None, Option(help="Where the dataset is now, if it has moved.")] = None,
 ) -> None:
     """Write a search's verdict, tables and figures as one HTML file."""

@@ -53,15 +53,11 @@ def search(
     space: Annotated[str, Argument(metavar="SPACE", help="A space file, or the name of a bundled space.")],
     data: Annotated[Path, Option(help="The dataset.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume.")],
-    trials: Annotated[
-        int | None, Option(help="How many trials in all. A larger number extends the run.")
-    ] = None,
+    trials: Annotated[int | None, Option(help="How many trials in all. A larger number extends the run.")] = None,
     time_budget: Annotated[
         timedelta | None, Option(parser=_time_span, metavar="2h", help="Stop after this long.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change the space.")
-    ] = None,
+    overrides: Annotated[list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change the space.")] = None,
     parallel: Annotated[int | None, Option(min=1, help="The most trials to run at once.")] = None,
     address: Address = None,
     tracking_uri: TrackingUri = None,
@@ -79,9 +75,7 @@ def search(
         return
     with Meter("trials") as meter:
         on_update = partial(show_update, meter)
-        result = api.search(
-            space, data, out, **shared, time_budget=time_budget, address=address, on_update=on_update
-        )
+        result = api.search(space, data, out, **shared, time_budget=time_budget, address=address, on_update=on_update)
     print_status(result, _LEADERS)
     if result.best:
         print_next("export", out, "--out", "best.yaml")
@@ -103,9 +97,7 @@ def status(
 
 
 def ui(
-    runs: Annotated[Path, Argument(metavar="[RUNS]", help="A run, or the folder of your runs.")] = Path(
-        "runs"
-    ),
+    runs: Annotated[Path, Argument(metavar="[RUNS]", help="A run, or the folder of your runs.")] = Path("runs"),
     port: Annotated[int, Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Compare trials in MLflow, served to this machine only."""

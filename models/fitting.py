@@ -25,18 +25,14 @@ def fit(recipe: Recipe, dataset: Dataset, splits: Sequence[Split], context: Cont
         yield progress
 
 
-def apply(
-    recipe: Recipe, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
-) -> Inference:
+def apply(recipe: Recipe, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
     """Run the weights that `fit` gave on some items."""
     network = {name: tensor for name, tensor in weights.items() if name != _TEMPERATURE}
     inference = recipe.infer(network, classes, dataset, items, device)
     return replace(inference, logits=inference.logits / float(weights.get(_TEMPERATURE, 1)))
 
 
-def _train_and_scale(
-    recipe: Recipe, dataset: Dataset, splits: Sequence[Split], context: Context
-) -> Iterator[Progress]:
+def _train_and_scale(recipe: Recipe, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
     """Keep some training patients from the network, and fit the temperature on them alone."""
     aside = {split.number: _calibration_part(dataset, split, context.seed) for split in splits}
     reduced = [
@@ -58,7 +54,5 @@ def _train_and_scale(
 
 def _calibration_part(dataset: Dataset, split: Split, seed: int) -> Indices:
     train = split.train
-    positions = stratified_positions(
-        dataset.labels[train], dataset.patients[train], seed, _STREAM, split.number
-    )
+    positions = stratified_positions(dataset.labels[train], dataset.patients[train], seed, _STREAM, split.number)
     return train[positions <= max(CALIBRATION_SHARE, positions.min())]

@@ -168,4 +168,4 @@ class Scores:
 
     @staticmethod
     def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
-        return np.array([np.bincount(groups, row, count) for row in values])
+        return np.array([np.bincount(groups, row, count) for row in values], dtype=np.float64)

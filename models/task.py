@@ -68,6 +68,11 @@ class Recipe(Config):
     def scales_temperature(self) -> bool:
         return dict(self)["calibration"].temperature_scaling
 
+    @property
+    def memory_bytes(self) -> int:
+        """What one training may need, which bounds how many run at once."""
+        return 2 * 2**30
+
     def fetch(self) -> None:
         """Download what training needs, once, before any trial. Raises `InputError` if that fails."""
 
@@ -80,7 +85,5 @@ class Recipe(Config):
         """
 
     @abstractmethod
-    def infer(
-        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
-    ) -> Inference:
+    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
         """Apply weights that `train` gave to items that need no labels. Downloads nothing."""

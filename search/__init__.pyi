@@ -1,6 +1,6 @@
 from .demonstration import demo as demo
-from .errors import SearchFailed as SearchFailed
 from .dry_running import dry_run as dry_run
+from .errors import SearchFailed as SearchFailed
 from .exporting import export as export
 from .predicting import evaluate as evaluate
 from .predicting import predict as predict

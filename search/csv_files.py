@@ -17,8 +17,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     columns = list(dict.fromkeys(key for row in rows for key in row))
     text = io.StringIO()
     csv.writer(text).writerows(
-        [_inert(cell) for cell in line]
-        for line in [columns, *([row.get(key) for key in columns] for row in rows)]
+        [_inert(cell) for cell in line] for line in [columns, *([row.get(key) for key in columns] for row in rows)]
     )
     write_bytes(path, text.getvalue().encode())
 

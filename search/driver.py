@@ -112,9 +112,7 @@ class Driver:
         attempt.finished += block
         if len(attempt.finished) == len(self._plan.folds):
             self._score(attempt.trial, attempt.finished, None)
-        elif stop := self._referee.after_block(
-            self._recorder.run.cohort.cases(self._predictions(attempt.finished))
-        ):
+        elif stop := self._referee.after_block(self._recorder.run.cohort.cases(self._predictions(attempt.finished))):
             self._score(attempt.trial, attempt.finished, stop)
 
     def _score(self, trial: Trial, results: list[Progress], stop: Stop | None) -> None:
@@ -130,9 +128,7 @@ class Driver:
         }
         trial.flags = [flag for flag, present in collapses.items() if present]
         if trial.curve and results[0].fraction >= 1:
-            trial.curve.append(
-                (1.0, cases.where(cases.splits == 0).summary(self._settings.objective).metrics)
-            )
+            trial.curve.append((1.0, cases.where(cases.splits == 0).summary(self._settings.objective).metrics))
         if stop:
             trial.state, trial.cause, trial.sampler_values = "pruned", stop.cause, stop.projected
         else:
@@ -149,9 +145,7 @@ class Driver:
         self._early_failures.append(failure.cause)
         nothing_worked = all(other.state in ("failed", "running") for other in self.trials)
         if nothing_worked and (len(self._early_failures) >= FAILURES_TO_GIVE_UP or not self.remaining):
-            causes = "".join(
-                f"\n- {count} x {cause}" for cause, count in Counter(self._early_failures).most_common()
-            )
+            causes = "".join(f"\n- {count} x {cause}" for cause, count in Counter(self._early_failures).most_common())
             raise SearchFailed(f"Every trial so far has failed, so the search stops. Causes:{causes}")
 
     def _finish(self, trial: Trial, predictions: Predictions | None) -> None:
@@ -163,14 +157,9 @@ class Driver:
         self._on_finish(trial)
 
     def _predictions(self, results: Iterable[Progress]) -> Predictions:
-        return Predictions.gather(
-            (one.split, self._plan.folds[one.split].validation, one.logits) for one in results
-        )
+        return Predictions.gather((one.split, self._plan.folds[one.split].validation, one.logits) for one in results)
 
 
 def _mean_diagnostics(results: list[Progress]) -> dict[str, float]:
-    means = {
-        name: np.mean([one.diagnostics.get(name, np.nan) for one in results])
-        for name in results[0].diagnostics
-    }
+    means = {name: np.mean([one.diagnostics.get(name, np.nan) for one in results]) for name in results[0].diagnostics}
     return {name: float(mean) for name, mean in means.items() if np.isfinite(mean)}

@@ -55,7 +55,7 @@ def dry_run(
     run = check_resumable(Path(out), plan)
     finished = sum(trial.state != "running" for trial in run.trials()) if run else 0
     to_do = max(0, plan.space.trials - finished)
-    slots = share_out([local_node()], to_do, plan.space.task.trial_memory_bytes, parallel)
+    slots = share_out([local_node()], to_do, plan.space.memory_bytes, parallel)
     threads = torch.get_num_threads()
     try:
         seconds = _seconds_per_trial(plan, Assignment.of(plan).on_this_worker(slots.cpus, slots.gpus > 0))

@@ -1,8 +1,9 @@
 """How good the winner is on new patients, allowing for its having been picked as the best.
 
 Each bootstrap resample of patients picks a winner on the patients it drew and scores it on the others
-(Tsamardinos et al. 2018). Pruned trials take part: the trials that survived a race were already picked for
-doing well on all the patients, so correcting among them alone would leave most of the optimism in.
+(Tsamardinos et al. 2018). The survivors of a race were already picked for doing well on all the patients, so
+correcting among them alone would leave most of the optimism in. Every trial therefore takes part, on the splits
+that all of them ran.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,13 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..models.metrics import Floats, Scores, mean_of_defined, sign
+from ..models.metrics import Floats, Scores, sign
 from .predictions import Cases
-from .resampling import RESAMPLES, interval, patient_counts, resampled
+from .resampling import interval, patient_counts, resampled
 from .selection import choose, contenders, lead_objective
-from .trial import Trial
+from .trial import ONE_CLASS, Trial
 
-_REFERENCE_TRIALS = 8
 # A score on the 36.8% of patients that a resample leaves out varies this much more than one on a new cohort.
 _LEFT_OUT_SPREAD = np.sqrt(np.e - 1)
 _ONE_SIDED_95 = 1.645
@@ -35,7 +35,6 @@ class Estimate:
 class Comparison:
     """The winner's gain over the baseline, higher being better. Each bound is one-sided at 95%."""
 
-    baseline: float
     gain: float
     low: float
     high: float
@@ -45,89 +44,61 @@ class Comparison:
 class Replay:
     """A search's choice of a winner, made again on each resample."""
 
-    def __init__(
-        self, trials: Sequence[Trial], objectives: Sequence[str], cases_of: Callable[[int], Cases]
-    ) -> None:
-        self._objectives = objectives
+    def __init__(self, trials: Sequence[Trial], objectives: Sequence[str], cases_of: Callable[[int], Cases]) -> None:
         self._metric = lead_objective(objectives)
-        self._cases_of = cases_of
-        self._complete = contenders(trials)
-        self._pruned = [trial for trial in trials if trial.state == "pruned"]
-        self._baseline = next(
-            (trial for trial in trials if trial.baseline and trial.state == "complete"), None
-        )
-        self._references = [cases_of(trial.number) for trial in self._complete[:_REFERENCE_TRIALS]]
-        self._patients = np.unique(self._references[0].patients)
+        complete = contenders(trials)
+        # A trial that was stopped in mid-training was far behind, and its model is not the config's.
+        raced = [trial for trial in trials if trial.state == "pruned" and trial.work == trial.splits]
+        candidates = complete + [trial for trial in raced if ONE_CLASS not in trial.flags]
+        shared_splits = min(trial.splits for trial in complete + raced)
+
+        def shared_cases(trial: Trial) -> Cases:
+            cases = cases_of(trial.number)
+            return cases.where(cases.splits < shared_splits)
+
+        self._patients = np.unique(shared_cases(complete[0]).patients)
         drawn = patient_counts(len(self._patients))
-        self._weights = np.concatenate([drawn, drawn == 0])
-        self._complete_scores = [self._scores(cases_of(trial.number)) for trial in self._complete]
-        self._winners_left_out = self._left_out_score_of_winner(self._complete_scores)
-        self._value = self._corrected_value()
+
+        def scores(trial: Trial, counts: Floats, metrics: Sequence[str]) -> dict[str, Floats]:
+            return resampled(shared_cases(trial), self._patients, counts, metrics)
+
+        on_drawn = [scores(trial, drawn, objectives) for trial in candidates]
+        picks = choose({name: np.array([one[name] for one in on_drawn]) for name in objectives}, objectives)
+        left_out = (drawn == 0).astype(np.float64)
+        self._winners = np.empty(len(drawn))
+        for pick in np.unique(picks):
+            self._winners[picks == pick] = scores(candidates[pick], left_out[picks == pick], [self._metric])[
+                self._metric
+            ]
+        baseline = next((trial for trial in trials if trial.baseline and trial.state == "complete"), None)
+        self._baseline = baseline and scores(baseline, left_out, [self._metric])[self._metric]
 
     def estimate(self) -> Estimate:
-        """The interval's width comes from complete trials, since only they predict every patient."""
-        value = float(np.clip(self._value, 0, np.inf if self._metric == "nll" else 1))
-        return Estimate(
-            self._metric, value, *interval(self._winners_left_out, self._metric, value, len(self._patients))
-        )
+        value = float(np.nanmean(self._winners))
+        return Estimate(self._metric, value, *interval(self._winners, self._metric, value, len(self._patients)))
 
     def against_baseline(self) -> Comparison | None:
         if self._baseline is None:
             return None
-        baseline = self._scores(self._cases_of(self._baseline.number))[self._metric][RESAMPLES:]
-        gain = sign(self._metric) * float(self._value - np.nanmean(baseline))
-        margin = float(_ONE_SIDED_95 * np.nanstd(self._winners_left_out - baseline) / _LEFT_OUT_SPREAD)
-        score = self._baseline.metrics[self._metric]
-        return Comparison(score, gain, gain - margin, gain + margin, better=margin > 0 and gain > margin)
+        gains = sign(self._metric) * (self._winners - self._baseline)
+        gain, margin = float(np.nanmean(gains)), float(_ONE_SIDED_95 * np.nanstd(gains) / _LEFT_OUT_SPREAD)
+        return Comparison(gain, gain - margin, gain + margin, better=gain > margin)
 
-    def indistinguishable_from(self, best: Trial) -> list[int]:
-        """Complete trials that a paired test, held at 5% over all comparisons, does not put behind `best`."""
-        drawn = sign(self._metric) * np.array(
-            [scores[self._metric][:RESAMPLES] for scores in self._complete_scores]
-        )
-        deficits = drawn[self._complete.index(best)] - drawn
-        mean, spread = np.nanmean(deficits, axis=1), np.nanstd(deficits, axis=1) + 1e-12
-        critical = np.nanquantile((np.abs(deficits - mean[:, None]) / spread[:, None]).max(axis=0), 0.95)
-        tied = mean <= critical * spread
-        return [
-            trial.number
-            for trial, is_tied in zip(self._complete, tied, strict=True)
-            if is_tied and trial is not best
-        ]
 
-    def _corrected_value(self) -> float:
-        """A pruned trial's scores are shifted by how much harder its few splits are than all of them."""
-        overall = self._reference_scores(self._complete[0].splits)
-        shifts = {}
-        for splits in {trial.splits for trial in self._pruned}:
-            shifts[splits] = {
-                name: overall[name] - values for name, values in self._reference_scores(splits).items()
-            }
-        pruned_scores = [
-            {
-                name: values + shifts[trial.splits][name]
-                for name, values in self._scores(self._cases_of(trial.number)).items()
-            }
-            for trial in self._pruned
-        ]
-        return float(np.nanmean(self._left_out_score_of_winner(self._complete_scores + pruned_scores)))
-
-    def _reference_scores(self, splits: int) -> dict[str, Floats]:
-        scores = [self._scores(cases.where(cases.splits < splits)) for cases in self._references]
-        return {
-            name: mean_of_defined(np.array([one[name] for one in scores]), 0) for name in self._objectives
-        }
-
-    def _scores(self, cases: Cases) -> dict[str, Floats]:
-        """Each objective on the drawn patients of every resample, then on those left out."""
-        return resampled(cases, self._patients, self._weights, self._objectives)
-
-    def _left_out_score_of_winner(self, candidates: list[dict[str, Floats]]) -> Floats:
-        drawn = {
-            name: np.array([scores[name][:RESAMPLES] for scores in candidates]) for name in self._objectives
-        }
-        left_out = np.array([scores[self._metric][RESAMPLES:] for scores in candidates])
-        return left_out[choose(drawn, self._objectives), np.arange(RESAMPLES)]
+def indistinguishable(best: Trial, trials: Sequence[Trial], metric: str, cases_of: Callable[[int], Cases]) -> list[int]:
+    """Complete trials that a paired bootstrap, held at 5% over all comparisons, does not put behind `best`."""
+    others = [trial.number for trial in contenders(trials) if trial is not best]
+    if not others:
+        return []
+    patients = np.unique(cases_of(best.number).patients)
+    counts = patient_counts(len(patients))
+    scores = np.array(
+        [resampled(cases_of(number), patients, counts, [metric])[metric] for number in [best.number, *others]]
+    )
+    deficits = sign(metric) * (scores[0] - scores[1:])
+    mean, spread = np.nanmean(deficits, axis=1), np.nanstd(deficits, axis=1) + 1e-12
+    critical = np.nanquantile((np.abs(deficits - mean[:, None]) / spread[:, None]).max(axis=0), 0.95)
+    return [number for number, tied in zip(others, mean <= critical * spread, strict=True) if tied]
 
 
 def ece_floor(cases: Cases, draws: int = 100) -> float:

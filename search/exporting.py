@@ -13,9 +13,7 @@ from .trial import Trial
 HEADER = "# Exported by histotune. Train it with `histotune rerun`.\n"
 
 
-def export(
-    run: Path | str, out: Path | str, *, trial: int | None = None, top: int | None = None
-) -> list[Trial]:
+def export(run: Path | str, out: Path | str, *, trial: int | None = None, top: int | None = None) -> list[Trial]:
     """Write the winner's config to `out`; or that of `trial`; or the `top` best, one YAML document each."""
     record, out = Run(run), Path(out)
     trials = record.trials()
@@ -38,15 +36,11 @@ def _chosen(run: Run, trials: list[Trial], number: int | None, top: int | None) 
             raise InputError(f"--top is {top}, and it must be at least 1.")
         if chosen := ranked(trials, run.objectives, top or 1):
             return chosen
-        raise InputError(
-            f"{run.path} has no complete trial yet. Let the search go on, or see `histotune status`."
-        )
+        raise InputError(f"{run.path} has no complete trial yet. Let the search go on, or see `histotune status`.")
     if not 0 <= number < len(trials):
         raise InputError(f"{run.path} has no trial {number}. Its trials are 0 to {len(trials) - 1}.")
     if trials[number].state in ("failed", "running"):
-        raise InputError(
-            f"Trial {number} is {trials[number].state}, so it has no result. Choose another --trial."
-        )
+        raise InputError(f"Trial {number} is {trials[number].state}, so it has no result. Choose another --trial.")
     return [trials[number]]
 
 
@@ -78,7 +72,5 @@ def _fold_winners(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:
         cases = run.cases(trial.number)
         for fold in range(trial.splits):
             metrics = cases.where(cases.splits == fold).summary([*run.objectives, "brier"]).metrics
-            by_fold[fold].append(
-                Trial(trial.number, trial.params, trial.config, state="complete", metrics=metrics)
-            )
+            by_fold[fold].append(Trial(trial.number, trial.params, trial.config, state="complete", metrics=metrics))
     return [best.config for candidates in by_fold if (best := winner(candidates, run.objectives))]

@@ -103,9 +103,7 @@ def _prediction_rows(refit: Refit) -> Iterator[dict[str, Any]]:
 
 def _features(refit: Refit) -> pa.Table:
     dataset, member = refit.plan.dataset, refit.members[0][0]
-    items = np.sort(
-        np.random.default_rng(0).permutation(refit.plan.folds[member.split].validation)[:_ITEMS_EMBEDDED]
-    )
+    items = np.sort(np.random.default_rng(0).permutation(refit.plan.folds[member.split].validation)[:_ITEMS_EMBEDDED])
     recipe = refit.plan.space.recipe(refit.config)
     embeddings = apply(recipe, member.weights, len(dataset.classes), dataset, items, "cpu").embeddings
     embedding = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings[0].size)

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from .estimate import Replay, ece_floor
+from .estimate import Replay, ece_floor, indistinguishable
 from .record import FINDINGS_FILE, Run
-from .selection import winner
+from .selection import lead_objective, winner
 from .storage import write_json
 
 
@@ -25,7 +25,7 @@ def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
             "best": best.number,
             "estimate": asdict(replay.estimate()),
             "comparison": comparison and asdict(comparison),
-            "indistinguishable": replay.indistinguishable_from(best),
+            "indistinguishable": indistinguishable(best, trials, lead_objective(run.objectives), run.cases),
             "ece_floor": ece_floor(run.cases(best.number)),
             "sites": findings.get("sites") if findings.get("best") == best.number else None,
         }

@@ -56,9 +56,7 @@ class FrozenModel:
         """From a rerun's folder, or the `model` folder in it."""
         folder = Path(path) if (Path(path) / _CARD_FILE).exists() else Path(path) / MODEL_FOLDER
         if not (folder / _CARD_FILE).exists():
-            raise InputError(
-                f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it."
-            )
+            raise InputError(f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it.")
         card = Card(**read_versioned(folder / _CARD_FILE, FORMAT_VERSION))
         members: dict[int, Weights] = defaultdict(dict)
         for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
@@ -86,8 +84,7 @@ class FrozenModel:
         recipe = TASKS[self.card.task].recipe.model_validate(self.card.config)
         device, items = "cuda" if torch.cuda.is_available() else "cpu", np.arange(len(dataset))
         total = sum(
-            apply(recipe, weights, len(self.card.classes), dataset, items, device).logits
-            for weights in self.members
+            apply(recipe, weights, len(self.card.classes), dataset, items, device).logits for weights in self.members
         )
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 

@@ -37,11 +37,10 @@ class Member:
     also_predicted: Inference | None
 
 
-def run_jobs(
-    jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None
-) -> list[list[Member]]:
+def run_jobs(jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None) -> list[list[Member]]:
     """Each job's members, in the order of its splits. Needs a Ray session."""
     import ray
+    from ray.exceptions import RayError
 
     total = sum(len(job.assignment.splits) for job in jobs)
     slots = find_slots(total, memory_per_job)
@@ -57,7 +56,7 @@ def run_jobs(
         (done,), _ = ray.wait(list(running))
         try:
             members[running.pop(done)] += ray.get(done)
-        except ray.exceptions.RayError as error:
+        except RayError as error:
             raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
         if on_progress:
             on_progress(sum(map(len, members)), total)

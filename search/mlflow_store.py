@@ -12,7 +12,7 @@ from ..data_io.errors import InputError
 from .privacy import keep_private
 
 if TYPE_CHECKING:
-    from mlflow import MlflowClient
+    pass
 
 DATABASE_FILE = "mlflow.db"
 ARTIFACTS_FOLDER = "mlflow-artifacts"

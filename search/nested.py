@@ -16,11 +16,8 @@ from .training import Assignment
 
 def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) -> Estimate:
     """Each winner predicts its outer fold as the ensemble of its inner splits' models."""
-    jobs = [
-        Job(Assignment.of(plan), config, plan.folds[0].test)
-        for plan, config in zip(plans, winners, strict=True)
-    ]
-    trained = run_jobs(jobs, plans[0].space.task.trial_memory_bytes)
+    jobs = [Job(Assignment.of(plan), config, plan.folds[0].test) for plan, config in zip(plans, winners, strict=True)]
+    trained = run_jobs(jobs, plans[0].space.memory_bytes)
     predictions = Predictions.gather(
         (
             number,

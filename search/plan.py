@@ -48,9 +48,7 @@ def make_plan(space: Space, data: Dataset | Path | str) -> Plan:
         raise InputError(*problems)
     evaluation = resolve_evaluation(space.settings.evaluation, dataset, space.task.default_splits)
     if evaluation.nested and evaluation.scheme == "provided":
-        raise InputError(
-            "evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold."
-        )
+        raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
     space = replace(space, settings=space.settings.model_copy(update={"evaluation": evaluation}))
     plan = Plan(space, dataset, make_folds(dataset, evaluation, space.settings.seed))
     plan.inner_plans()
@@ -65,9 +63,7 @@ def _mismatches(space: Space, dataset: Dataset) -> list[str]:
             f"{dataset.kind}. `histotune spaces` lists the spaces of each task."
         )
     if len(dataset.classes) < 2:
-        problems.append(
-            f"{dataset.path} has {len(dataset.classes)} class(es), and a search needs at least 2."
-        )
+        problems.append(f"{dataset.path} has {len(dataset.classes)} class(es), and a search needs at least 2.")
     problems += [
         f"The objective {name} needs two classes, and {dataset.path} has {len(dataset.classes)}. Use balanced_accuracy."
         for name in space.settings.objective

@@ -66,9 +66,7 @@ def evaluate(model: Path | str, data: Dataset | Path | str, *, ids_collide: bool
 
 def _overlaps(folder: Path, dataset: Dataset, ids_collide: bool) -> list[str]:
     if not (folder / final.SEEN_FILE).exists():
-        raise InputError(
-            f"{folder} does not say what the model was trained on. Give the --out folder of the rerun."
-        )
+        raise InputError(f"{folder} does not say what the model was trained on. Give the --out folder of the rerun.")
     seen = read_table(folder / final.SEEN_FILE)
     by_id = "If the ids merely collide, add --ids-collide."
     checks = {"content_hash": ("content", "")} | (
@@ -81,7 +79,7 @@ def _overlaps(folder: Path, dataset: Dataset, ids_collide: bool) -> list[str]:
         if names := [name for name, value in values if value in known and name not in reported]:
             reported.update(names)
             problems.append(
-                f"{len(names)} item(s) of {dataset.path} have the same {what} as an item that the model was trained on, "
+                f"{len(names)} item(s) of {dataset.path} have the same {what} as one that trained the model, "
                 f"such as {', '.join(names[:_NAMED_AT_MOST])}. Ingest the cohort without them. {remedy}".strip()
             )
     return problems

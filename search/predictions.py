@@ -51,9 +51,7 @@ class Cases:
         return Scores(self.labels, self.probabilities, weights, self.ece_bins, self.splits)
 
     def where(self, keep: NDArray[np.bool_]) -> "Cases":
-        return Cases(
-            self.splits[keep], self.patients[keep], self.labels[keep], self.probabilities[keep], self.ece_bins
-        )
+        return Cases(self.splits[keep], self.patients[keep], self.labels[keep], self.probabilities[keep], self.ece_bins)
 
     @cached_property
     def split_scores(self) -> Scores:
@@ -67,9 +65,7 @@ class Cases:
 
     def summary(self, names: Sequence[str] | None = None) -> Summary:
         """Metrics that no split defines, such as AUC with one class present, are left out."""
-        by_split = {
-            name: self.split_scores[name] for name in names or metric_names(self.probabilities.shape[1])
-        }
+        by_split = {name: self.split_scores[name] for name in names or metric_names(self.probabilities.shape[1])}
         metrics, deviations = {}, {}
         for name, values in by_split.items():
             defined = values[np.isfinite(values)]
@@ -93,9 +89,7 @@ class Cohort:
     ece_bins: int
 
     @staticmethod
-    def of(
-        labels: Indices, patients: Sequence[str] | NDArray[np.str_], score_by: str, ece_bins: int
-    ) -> "Cohort":
+    def of(labels: Indices, patients: Sequence[str] | NDArray[np.str_], score_by: str, ece_bins: int) -> "Cohort":
         return Cohort(labels, np.unique(patients, return_inverse=True)[1], score_by == "patient", ece_bins)
 
     def cases(self, predictions: Predictions) -> Cases:

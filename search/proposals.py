@@ -57,9 +57,7 @@ class Proposer:
             self._study.tell(asked, values)
         else:
             known = distributions(self._space.tree, trial.params)
-            self._study.add_trial(
-                optuna.create_trial(params=trial.params, distributions=known, values=values)
-            )
+            self._study.add_trial(optuna.create_trial(params=trial.params, distributions=known, values=values))
 
     @cached_property
     def _grid(self) -> Iterator[Params]:

@@ -38,10 +38,7 @@ class _Pyfunc:
 
         if isinstance(model_input, str | Path):
             return pd.DataFrame(predict_rows(self._model, model_input))
-        items = [
-            Item(str(number), str(number), None, self._checked(array))
-            for number, array in enumerate(model_input)
-        ]
+        items = [Item(str(number), str(number), None, self._checked(array)) for number, array in enumerate(model_input)]
         with tempfile.TemporaryDirectory() as scratch:
             logits = self._model.logits(write_dataset(Path(scratch, "input"), self._model.kind, items))
         return pd.DataFrame(probability_columns(logits, self._model.card.classes))

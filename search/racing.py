@@ -14,8 +14,9 @@ from .resampling import bootstrap
 from .selection import lead_objective, pareto_front
 from .trial import Trial
 
-P_THRESHOLD = 0.26
-FIRST_BLOCK = 2
+P_THRESHOLD = 0.2
+WORTHWHILE_LEAD = 0.02
+FIRST_BLOCK = 5
 _TIE_BREAK = 1e-4
 _WARM_UP = 0.25
 _CURVES_FOR_A_MEDIAN = 3
@@ -29,17 +30,18 @@ class Stop:
 
 
 def blocks(splits: int) -> list[int]:
-    """The split counts after which a trial is compared: half as many again each time."""
-    ends = [min(FIRST_BLOCK, splits)]
+    """The split counts after which a trial is compared: half as many again each time.
+
+    Five splits of 20% hold out every patient once, so all trials can take part in the estimate.
+    """
+    ends = [min(FIRST_BLOCK, max(2, -(-splits // 2)), splits)]
     while ends[-1] < splits:
-        ends.append(min(splits, ends[-1] + max(FIRST_BLOCK, ends[-1] // 2)))
+        ends.append(min(splits, ends[-1] * 3 // 2))
     return ends
 
 
 class Referee:
-    def __init__(
-        self, objectives: Sequence[str], trials: Iterable[Trial], cases_of: Callable[[int], Cases]
-    ) -> None:
+    def __init__(self, objectives: Sequence[str], trials: Iterable[Trial], cases_of: Callable[[int], Cases]) -> None:
         self._objectives = objectives
         self._cases_of = cases_of
         self._front: list[Trial] = []
@@ -60,10 +62,8 @@ class Referee:
         """Stop a trial that, on the same splits, trails a leader on some objective and leads it on none."""
         gains = self._gains(cases)
         for leader in self._front:
-            theirs = {
-                name: values[: len(gains[name])] for name, values in self._front_gains[leader.number].items()
-            }
-            behind = [name for name in self._objectives if _trails(gains[name], theirs[name])]
+            theirs = {name: values[: len(gains[name])] for name, values in self._front_gains[leader.number].items()}
+            behind = [name for name in self._objectives if _trails(gains[name], theirs[name], WORTHWHILE_LEAD)]
             if behind and not any(
                 _trails(theirs[name], gains[name]) for name in self._objectives if name not in behind
             ):
@@ -73,9 +73,7 @@ class Referee:
                     for name in self._objectives
                 ]
                 splits = len(gains[behind[0]])
-                return Stop(
-                    f"behind trial {leader.number} on {' and '.join(behind)} after {splits} splits", projected
-                )
+                return Stop(f"behind trial {leader.number} on {' and '.join(behind)} after {splits} splits", projected)
         return None
 
     def after_epoch(self, fraction: float, cases: Cases) -> Stop | None:
@@ -102,24 +100,19 @@ class Referee:
 
 
 def _value_at(curve: list[tuple[float, dict[str, float]]], name: str, fraction: float) -> float:
-    return float(
-        np.interp(fraction, [point[0] for point in curve], [point[1].get(name, np.nan) for point in curve])
-    )
+    return float(np.interp(fraction, [point[0] for point in curve], [point[1].get(name, np.nan) for point in curve]))
 
 
-def _trails(ours: Floats, theirs: Floats) -> bool:
+def _trails(ours: Floats, theirs: Floats, margin: float = 0) -> bool:
+    """Whether `ours` is lower on average, and the paired test rules out its being higher by `margin`."""
     defined = np.isfinite(ours + theirs)
     if not defined.any() or ours[defined].mean() >= theirs[defined].mean():
         return False
-    return _asks_to_prune(WilcoxonPruner(p_threshold=P_THRESHOLD), ours[defined], [theirs[defined]])
+    return _asks_to_prune(WilcoxonPruner(p_threshold=P_THRESHOLD), ours[defined] - margin, [theirs[defined]])
 
 
 def _asks_to_prune(pruner: BasePruner, ours: Iterable[float], others: Iterable[Iterable[float]]) -> bool:
     """Optuna's pruners know one objective, so each question gets a small study of its own."""
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
-    study.add_trials(
-        optuna.create_trial(value=0, intermediate_values=dict(enumerate(values))) for values in others
-    )
-    return pruner.prune(
-        study, optuna.create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(ours)))
-    )
+    study.add_trials(optuna.create_trial(value=0, intermediate_values=dict(enumerate(values))) for values in others)
+    return pruner.prune(study, optuna.create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(ours))))

@@ -1,5 +1,6 @@
 """A Ray session: an embedded node that stays on loopback, or a connection to the user's cluster."""
 
+import logging
 import os
 import secrets
 import tempfile
@@ -46,7 +47,7 @@ def _connected(address: str) -> Iterator[None]:
     import ray
 
     try:
-        ray.init(address, configure_logging=False, log_to_driver=False)
+        ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"No Ray cluster answers at --address {address}: {error}") from error
     try:
@@ -66,6 +67,8 @@ def _embedded() -> Iterator[None]:
         # The only way to a node on loopback: the variable for Ray's processes, the constant for this one.
         stack.enter_context(mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # Threads that spin while they wait are many times slower on a machine that has other work.
+        stack.enter_context(mock.patch.dict(os.environ, OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
         stack.callback(_shut_down, set(psutil.Process().children()))
         # Even with the dashboard off, its server starts and probes cloud metadata addresses. No public
         # switch prevents that, so it is made to return its own failure value.
@@ -76,7 +79,7 @@ def _embedded() -> Iterator[None]:
                 num_cpus=min(node.cpus, int(utils.get_num_cpus(override_docker_cpu_warning=True))),
                 num_gpus=node.gpus,
                 object_store_memory=min(_OBJECT_STORE_BYTES, int(node.memory // 4)),
-                configure_logging=False,
+                logging_level=logging.WARNING,
                 log_to_driver=False,
                 _temp_dir=temp,
             )
@@ -86,9 +89,7 @@ def _embedded() -> Iterator[None]:
 def _short_temp_folder() -> tempfile.TemporaryDirectory[str]:
     prefix = "histotune-"
     fits = len(bytes(Path(tempfile.gettempdir(), prefix))) + 8 <= _LONGEST_TEMP_PATH
-    return tempfile.TemporaryDirectory(
-        prefix=prefix, dir=None if fits else "/tmp", ignore_cleanup_errors=True
-    )
+    return tempfile.TemporaryDirectory(prefix=prefix, dir=None if fits else "/tmp", ignore_cleanup_errors=True)
 
 
 def _shut_down(earlier_children: set[psutil.Process]) -> None:

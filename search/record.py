@@ -68,9 +68,7 @@ class Run:
             "SELECT state, value_json FROM trials JOIN trial_user_attributes USING (trial_id) "
             "WHERE key = ? ORDER BY number"
         )
-        with closing(
-            sqlite3.connect(f"{(self.path / STUDY_FILE).as_uri()}?mode=rw", uri=True, timeout=60)
-        ) as study:
+        with closing(sqlite3.connect(f"{(self.path / STUDY_FILE).as_uri()}?mode=rw", uri=True, timeout=60)) as study:
             rows = study.execute(query, [TRIAL_ATTRIBUTE]).fetchall()
         return [_trial(_STATES.get(state), json.loads(fields)) for state, fields in rows]
 
@@ -112,9 +110,7 @@ class Run:
         from ..data_io.dataset import SIDES, Fold
 
         table = read_table(self.path / SPLITS_FILE)
-        columns = [
-            np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")
-        ]
+        columns = [np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")]
         return [Fold(*(np.flatnonzero(column == part) for part in SIDES)) for column in columns]
 
 

@@ -38,10 +38,7 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 
 
 def directions(space: Space) -> list[StudyDirection]:
-    return [
-        StudyDirection.MAXIMIZE if sign(name) > 0 else StudyDirection.MINIMIZE
-        for name in space.settings.objective
-    ]
+    return [StudyDirection.MAXIMIZE if sign(name) > 0 else StudyDirection.MINIMIZE for name in space.settings.objective]
 
 
 def library_versions() -> dict[str, str]:
@@ -83,9 +80,7 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"Another search is writing to {out}. Wait for it, or choose another --out."
-        ) from None
+        raise InputError(f"Another search is writing to {out}. Wait for it, or choose another --out.") from None
     try:
         description = replace(
             Run(out).description,
@@ -122,9 +117,7 @@ class Recorder:
 
     def update(self, trial: Trial, predictions: Predictions | None = None) -> None:
         if predictions is not None:
-            logits = pa.FixedSizeListArray.from_arrays(
-                predictions.logits.ravel(), predictions.logits.shape[1]
-            )
+            logits = pa.FixedSizeListArray.from_arrays(predictions.logits.ravel(), predictions.logits.shape[1])
             table = pa.table({"split": predictions.splits, "item": predictions.items, "logits": logits})
             write_table(self.run.predictions_path(trial.number), table)
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)

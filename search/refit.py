@@ -62,8 +62,7 @@ class Refit:
     def receive(self, trained: Sequence[list[Member]]) -> None:
         step = len(self.seeds)
         self.members = [
-            [one for job in trained[start : start + step] for one in job]
-            for start in range(0, len(trained), step)
+            [one for job in trained[start : start + step] for one in job] for start in range(0, len(trained), step)
         ]
 
     def validation(self, seeds: Sequence[int], group: int = 0) -> Predictions:
@@ -72,9 +71,7 @@ class Refit:
             (
                 split,
                 self.plan.folds[split].validation,
-                np.mean(
-                    [one.validation_logits for one in self._of(group, seeds) if one.split == split], axis=0
-                ),
+                np.mean([one.validation_logits for one in self._of(group, seeds) if one.split == split], axis=0),
             )
             for split in self.groups[group].splits
         )
@@ -96,9 +93,7 @@ class Refit:
                     [one.also_predicted.logits for one in self._of(number, seeds) if one.also_predicted],
                     axis=0,
                 )
-                parts.append(
-                    (group.splits[0], group.test, logits / (self.temperature(seeds, number) if scaled else 1))
-                )
+                parts.append((group.splits[0], group.test, logits / (self.temperature(seeds, number) if scaled else 1)))
         return Predictions.gather(parts) if parts else None
 
     def _of(self, group: int, seeds: Sequence[int]) -> list[Member]:

@@ -83,16 +83,15 @@ def rerun(
 def _checked_plan(space: Space, data: Dataset | Path | str | None) -> Plan:
     origin = space.settings.origin
     if open_values := [parameter.name for parameter, _ in parameters(space.tree)]:
-        raise InputError(
-            f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`."
-        )
+        raise InputError(f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`.")
     if data is None and not (origin and Path(origin.dataset).exists()):
         raise InputError(f"{space.source} names no dataset that exists here. Say where it is with --data.")
     plan = make_plan(space, data if data is not None else origin.dataset)  # pyright: ignore[reportOptionalMemberAccess]
     if origin and origin.fingerprint != plan.dataset.fingerprint:
         raise InputError(
-            f"{space.source} was chosen on a dataset with fingerprint {origin.fingerprint}, and {plan.dataset.path} has "
-            f"{plan.dataset.fingerprint}. Give the same dataset, or delete `origin` from the file to train on another."
+            f"{space.source} was chosen on a dataset with fingerprint {origin.fingerprint}, and "
+            f"{plan.dataset.path} has {plan.dataset.fingerprint}. Give the same dataset, or "
+            "delete `origin` from the file to train on another."
         )
     if origin and origin.splits != folds_hash(plan.folds):
         raise InputError(
@@ -107,7 +106,7 @@ def _checked_plan(space: Space, data: Dataset | Path | str | None) -> Plan:
 
 def _train(refits: Sequence[Refit], address: str | None, on_progress: OnProgress | None) -> None:
     jobs = [refit.jobs() for refit in refits]
-    memory = max(refit.plan.space.task.trial_memory_bytes for refit in refits)
+    memory = max(refit.plan.space.memory_bytes for refit in refits)
     with ray_session(address):
         trained = iter(run_jobs([job for of_refit in jobs for job in of_refit], memory, on_progress))
     for refit, of_refit in zip(refits, jobs, strict=True):
@@ -129,9 +128,7 @@ def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], trackin
     """Log to the search's store if its run is still there, so that the two sit side by side."""
     origin, notes, model_uri = refit.plan.space.settings.origin, [], None
     if origin and not refit.folds_share_test and not origin.fold_winners:
-        notes.append(
-            "This config was picked on all folds, whose validation and test parts overlap, so its test score is optimistic."
-        )
+        notes.append("This config was picked on folds that hold its test patients, so its test score is optimistic.")
     search = Run(origin.run) if origin and Path(origin.run, RUN_FILE).exists() else None
     try:
         store = Store(
@@ -139,9 +136,7 @@ def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], trackin
             (search.path if search else out).parent,
         )
         run_name = f"{out.name} {name}".strip()
-        model_uri = show_rerun(
-            store, refit.plan.dataset, run_name, refit.config, metrics, out / name / MODEL_FOLDER
-        )
+        model_uri = show_rerun(store, refit.plan.dataset, run_name, refit.config, metrics, out / name / MODEL_FOLDER)
     except Exception as error:
         _log.exception("The rerun could not be logged")
         notes.append(f"The results are saved, but MLflow did not take them: {error}")

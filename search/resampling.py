@@ -15,15 +15,11 @@ _Z = 1.96
 def patient_counts(patients: int, resamples: int = RESAMPLES, seed: int = 0) -> Floats:
     """(resamples, patients): how often each patient is drawn."""
     random = np.random.default_rng(seed)
-    draws = (
-        np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(resamples)
-    )
+    draws = (np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(resamples))
     return np.array(list(draws), dtype=np.float64)
 
 
-def resampled(
-    cases: Cases, patients: np.ndarray, counts: Floats, metrics: Sequence[str]
-) -> dict[str, Floats]:
+def resampled(cases: Cases, patients: np.ndarray, counts: Floats, metrics: Sequence[str]) -> dict[str, Floats]:
     """Each metric, pooled over splits, for each row of `counts`. Its columns are the sorted `patients`."""
     columns = np.searchsorted(patients, cases.patients)
     chunks = np.array_split(counts, min(len(counts), 1 + len(counts) * len(columns) // _CELLS_AT_ONCE))
@@ -61,6 +57,4 @@ def scores_with_intervals(
     """Each metric, and its 95% interval over patients."""
     metrics, patients = cases.summary(names).metrics, len(set(cases.patients))
     resamples = bootstrap(cases, list(metrics))
-    return metrics, {
-        name: interval(resamples[name], name, score, patients) for name, score in metrics.items()
-    }
+    return metrics, {name: interval(resamples[name], name, score, patients) for name, score in metrics.items()}

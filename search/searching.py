@@ -110,11 +110,7 @@ class _Session:
                     self._check_winner(plan, run, findings)
             finally:
                 behind = mirror.close([])
-        notes = (
-            [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."]
-            if behind
-            else []
-        )
+        notes = [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."] if behind else []
         return status(out, notes)
 
     def _start_ray(self) -> None:
@@ -125,20 +121,16 @@ class _Session:
         from .tuning import run_on_tune
 
         mirror.start()
-        slots = find_slots(driver.remaining, plan.space.task.trial_memory_bytes, self.parallel)
+        slots = find_slots(driver.remaining, plan.space.memory_bytes, self.parallel)
         run_on_tune(driver, Assignment.of(plan), slots, self.deadline)
 
     def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
         if findings["sites"] is None and (signal := site_signal(plan)):
             self._start_ray()
-            update_findings(
-                run, sites=signal | score_with_sites_held_out(plan, run.trials()[findings["best"]].config)
-            )
+            update_findings(run, sites=signal | score_with_sites_held_out(plan, run.trials()[findings["best"]].config))
         if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
             results = [
-                self.search(
-                    inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True
-                )
+                self.search(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
                 for fold, inner in enumerate(plans)
             ]
             winners = [result.best.config for result in results if result.best and not result.unfinished]
@@ -150,9 +142,7 @@ class _Session:
 class _Follower:
     """Passes each finished trial on to MLflow and the caller, and keeps the stored estimate fresh."""
 
-    def __init__(
-        self, run: Run, plan: Plan, mirror: Mirror, on_update: Callable[[Update], None] | None
-    ) -> None:
+    def __init__(self, run: Run, plan: Plan, mirror: Mirror, on_update: Callable[[Update], None] | None) -> None:
         self._run, self._total, self._mirror, self._on_update = run, plan.space.trials, mirror, on_update
         self._finished = sum(trial.state != "running" for trial in run.trials())
         self._next_estimate = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES

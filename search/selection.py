@@ -23,8 +23,7 @@ def choose(scores: Mapping[str, Floats], objectives: Sequence[str]) -> np.ndarra
     """
     lead = lead_objective(objectives)
     *filters, last = [
-        np.nan_to_num(sign(name) * scores[name], nan=-1e9)
-        for name in sorted(objectives, key=lambda name: name != lead)
+        np.nan_to_num(sign(name) * scores[name], nan=-1e9) for name in sorted(objectives, key=lambda name: name != lead)
     ]
     in_play = np.ones(last.shape, dtype=bool)
     for values in filters:
@@ -61,9 +60,7 @@ def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Tri
         return [sign(name) * trial.metrics.get(name, -sign(name) * np.inf) for name in objectives]
 
     front: list[Trial] = []
-    for trial in sorted(
-        contenders(trials), key=lambda trial: (*gains(trial), -trial.metrics["brier"]), reverse=True
-    ):
+    for trial in sorted(contenders(trials), key=lambda trial: (*gains(trial), -trial.metrics["brier"]), reverse=True):
         if not any(all(a >= b for a, b in zip(gains(kept), gains(trial), strict=True)) for kept in front):
             front.append(trial)
     return front

@@ -44,11 +44,7 @@ def score_with_sites_held_out(plan: Plan, config: dict[str, Any]) -> dict[str, A
     try:
         folds = split_pool(plan.dataset, pool, plan.folds[0].test, by_site, settings.seed)
     except InputError:
-        return {
-            "problem": "The sites are too few to hold any out, so site and class cannot be told apart here."
-        }
-    (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.space.task.trial_memory_bytes)
-    predictions = Predictions.gather(
-        (one.split, folds[one.split].validation, one.validation_logits) for one in members
-    )
+        return {"problem": "The sites are too few to hold any out, so site and class cannot be told apart here."}
+    (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.space.memory_bytes)
+    predictions = Predictions.gather((one.split, folds[one.split].validation, one.validation_logits) for one in members)
     return {"metrics": plan.cohort.cases(predictions).summary().metrics}

@@ -32,9 +32,7 @@ def find_slots(jobs: int, memory_per_job: int, at_most: int | None = None) -> Sl
     """Slots on the nodes of the current Ray session."""
     import ray
 
-    offers = [
-        node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
-    ]
+    offers = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     nodes = [Node(int(offer["CPU"]), int(offer.get("GPU", 0)), offer["memory"]) for offer in offers]
     return share_out(nodes or [Node(1, 0, memory_per_job)], jobs, memory_per_job, at_most)
 
@@ -42,11 +40,7 @@ def find_slots(jobs: int, memory_per_job: int, at_most: int | None = None) -> Sl
 def share_out(nodes: list[Node], jobs: int, memory_per_job: int, at_most: int | None) -> Slots:
     """A slot per GPU if there are any, else per core, as far as memory allows. Spare cores become threads."""
     nodes = [node for node in nodes if node.gpus] or nodes
-    room = [
-        max(1, int(min(node.cpus, node.gpus or node.cpus, node.memory // memory_per_job))) for node in nodes
-    ]
+    room = [max(1, int(min(node.cpus, node.gpus or node.cpus, node.memory // memory_per_job))) for node in nodes]
     count = max(1, min(sum(room), jobs, at_most or jobs))
-    cpus = min(
-        node.cpus // math.ceil(slots * count / sum(room)) for node, slots in zip(nodes, room, strict=True)
-    )
+    cpus = min(node.cpus // math.ceil(slots * count / sum(room)) for node, slots in zip(nodes, room, strict=True))
     return Slots(count, cpus, gpus=min(1, nodes[0].gpus))

@@ -31,9 +31,7 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
             raise InputError(
                 f"evaluation.scheme is provided, but {dataset.path} has no folds. Ingest it with --splits."
             )
-        if set_in_vain := [
-            key for key in resolved.ignored() if getattr(evaluation, key) != getattr(Evaluation(), key)
-        ]:
+        if set_in_vain := [key for key in resolved.ignored() if getattr(evaluation, key) != getattr(Evaluation(), key)]:
             raise InputError(
                 f"{dataset.path} came with its own folds, so evaluation.{set_in_vain[0]} has no effect. "
                 "Remove it, or set evaluation.scheme to repeated_holdout or k_fold."
@@ -48,30 +46,18 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
 def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold]:
     """One fold per split. No label of a test part that came with the data has any influence."""
     if evaluation.scheme == "provided":
-        return [
-            _with_validation(dataset, fold, evaluation, seed, number)
-            for number, fold in enumerate(dataset.folds)
-        ]
+        return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
     test = _test_part(dataset, evaluation, seed)
     has_own_parts = len(dataset.folds) == 1
-    pool = (
-        np.union1d(dataset.folds[0].train, dataset.folds[0].validation)
-        if has_own_parts
-        else np.arange(len(dataset))
-    )
+    pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
     return split_pool(dataset, np.setdiff1d(pool, test), test, evaluation, seed)
 
 
-def split_pool(
-    dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int
-) -> list[Fold]:
+def split_pool(dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int) -> list[Fold]:
     """Consecutive splits hold out different patients until all have had a turn, which evens out short races."""
     assert evaluation.splits is not None
     share = 1 / evaluation.splits if evaluation.scheme == "k_fold" else evaluation.validation
-    rounds = (
-        _windows(dataset, pool, share, evaluation, seed, _VALIDATION_STREAM, turn)
-        for turn in itertools.count()
-    )
+    rounds = (_windows(dataset, pool, share, evaluation, seed, _VALIDATION_STREAM, turn) for turn in itertools.count())
     held_out = itertools.islice(itertools.chain.from_iterable(rounds), evaluation.splits)
     return [Fold(np.setdiff1d(pool, validation), validation, test) for validation in held_out]
 
@@ -94,14 +80,10 @@ def folds_hash(folds: list[Fold]) -> str:
 def _test_part(dataset: Dataset, evaluation: Evaluation, seed: int) -> Indices:
     own = dataset.folds[0].test if dataset.folds else _NOTHING
     if len(own) and isinstance(evaluation.test, float):
-        raise InputError(
-            f"evaluation.test is {evaluation.test}, but {dataset.path} has its own test part. Use auto."
-        )
+        raise InputError(f"evaluation.test is {evaluation.test}, but {dataset.path} has its own test part. Use auto.")
     if len(own) and (evaluation.test == "auto" or len(dataset.folds) == 1):
         return own
-    if evaluation.test == "none" or (
-        evaluation.test == "auto" and len(set(dataset.patients)) < PATIENTS_TO_SEAL_FROM
-    ):
+    if evaluation.test == "none" or (evaluation.test == "auto" and len(set(dataset.patients)) < PATIENTS_TO_SEAL_FROM):
         return _NOTHING
     share = SEALED_SHARE if evaluation.test == "auto" else evaluation.test
     return next(_windows(dataset, np.arange(len(dataset)), share, evaluation, seed, _TEST_STREAM))
@@ -116,9 +98,7 @@ def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed:
     return Fold(np.setdiff1d(fold.train, validation), validation, fold.test)
 
 
-def _windows(
-    dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int
-) -> Iterator[Indices]:
+def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int) -> Iterator[Indices]:
     """As many disjoint parts of the pool as fit, each holding `share` of it."""
     count = int(1 / share + 1e-9)
     labels, patients = dataset.labels[pool], dataset.patients[pool]
@@ -129,9 +109,7 @@ def _windows(
     return (pool[window == number] for number in range(count))
 
 
-def _check_class_sizes(
-    classes: tuple[str, ...], labels: Indices, patients: NDArray[np.str_], share: float
-) -> None:
+def _check_class_sizes(classes: tuple[str, ...], labels: Indices, patients: NDArray[np.str_], share: float) -> None:
     needed = int(np.ceil(1 / share - 1e-9))
     sizes = {name: len(set(patients[labels == label])) for label, name in enumerate(classes)}
     problems = [
@@ -148,14 +126,10 @@ def _site_parts(dataset: Dataset, pool: Indices, count: int, *seed: int) -> list
     from sklearn.model_selection import StratifiedGroupKFold
 
     if dataset.sites is None:
-        raise InputError(
-            f"evaluation.group_by is site, but {dataset.path} lacks sites. Ingest it with --site-column."
-        )
+        raise InputError(f"evaluation.group_by is site, but {dataset.path} lacks sites. Ingest it with --site-column.")
     labels, patients, sites = dataset.labels[pool], dataset.patients[pool], dataset.sites[pool]
     if len(set(zip(patients, sites, strict=True))) > len(set(patients)):
-        raise InputError(
-            "Sites cannot be held out: a patient has items from two sites. Give each patient one site."
-        )
+        raise InputError("Sites cannot be held out: a patient has items from two sites. Give each patient one site.")
     _check_class_sizes(dataset.classes, labels, patients, 1 / count)
     if len(set(sites)) < count:
         raise InputError(
@@ -165,7 +139,5 @@ def _site_parts(dataset: Dataset, pool: Indices, count: int, *seed: int) -> list
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=np.random.RandomState(seed))
     parts = [held_out for _, held_out in splitter.split(pool, labels, sites)]
     if any(not len(part) or len(set(np.delete(labels, part))) < len(dataset.classes) for part in parts):
-        raise InputError(
-            "Sites cannot be held out: a class comes from too few of them. Use group_by: patient."
-        )
+        raise InputError("Sites cannot be held out: a class comes from too few of them. Use group_by: patient.")
     return parts

@@ -72,9 +72,7 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
         notes.append(f"The verdict covers the first {findings['trials']} of {finished} finished trials.")
     front = pareto_front(trials, record.objectives) if len(record.objectives) > 1 else []
     best = winner(trials, record.objectives)
-    return Status(
-        record.path, record.description, trials, best, front, findings, verdict(findings, trials), notes
-    )
+    return Status(record.path, record.description, trials, best, front, findings, verdict(findings, trials), notes)
 
 
 def _public(trial: Trial) -> dict[str, Any]:

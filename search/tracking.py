@@ -30,9 +30,7 @@ class MlflowView:
         existing = {found.data.tags.get(TRIAL_TAG): found.info for found in self._runs_of_this_search()}
         # A run is closed last, so an open one may lack some of its values.
         self._shown = {
-            key
-            for key, info in existing.items()
-            if info.status != "RUNNING" or info.lifecycle_stage == "deleted"
+            key for key, info in existing.items() if info.status != "RUNNING" or info.lifecycle_stage == "deleted"
         }
         self._ids = {key: info.run_id for key, info in existing.items()}
         self._parent = self._open(None, about.name, about.created, {})
@@ -42,9 +40,7 @@ class MlflowView:
             return
         name = f"{self._run.description.name}-{'baseline' if trial.baseline else trial.number}"
         tags = {TRIAL_TAG: str(trial.number), "mlflow.parentRunId": self._parent, "state": trial.state}
-        tags |= {
-            key: text for key, text in {"cause": trial.cause, "flags": ", ".join(trial.flags)}.items() if text
-        }
+        tags |= {key: text for key, text in {"cause": trial.cause, "flags": ", ".join(trial.flags)}.items() if text}
         run_id = self._open(str(trial.number), name, trial.started, tags)
         ended = trial.started + trial.seconds
         _log(self._client, run_id, list(self._trial_metrics(trial)), recipe_columns(trial.config), ended)
@@ -59,12 +55,9 @@ class MlflowView:
         estimate = self._run.findings().get("estimate") or {}
         values |= {f"estimate_{key}": estimate[key] for key in ("value", "low", "high") if key in estimate}
         settings = {
-            key: self._run.description.space[key]
-            for key in ("task", "objective", "sampler", "seed", "evaluation")
+            key: self._run.description.space[key] for key in ("task", "objective", "sampler", "seed", "evaluation")
         }
-        ended = max(
-            (trial.started + trial.seconds for trial in finished), default=self._run.description.created
-        )
+        ended = max((trial.started + trial.seconds for trial in finished), default=self._run.description.created)
         _log(
             self._client,
             self._parent,
@@ -91,9 +84,7 @@ class MlflowView:
     def _open(self, key: str | None, name: str, started: float, tags: dict[str, str]) -> str:
         if key not in self._ids:
             tags = tags | {SEARCH_TAG: self._run.description.key, "search": self._run.description.name}
-            self._ids[key] = self._client.create_run(
-                self._experiment, _milliseconds(started), tags, name
-            ).info.run_id
+            self._ids[key] = self._client.create_run(self._experiment, _milliseconds(started), tags, name).info.run_id
         return self._ids[key]
 
     def _trial_metrics(self, trial: Trial) -> Iterator[tuple[str, float, int]]:
@@ -103,9 +94,7 @@ class MlflowView:
         prefix = "partial_" if trial.state == "pruned" else ""
         values = trial.metrics | {f"{name}_sd": value for name, value in trial.deviations.items()}
         yield from ((prefix + name, value, 0) for name, value in values.items())
-        yield from (
-            (name, value, 0) for name, value in (trial.diagnostics | {"splits": trial.splits}).items()
-        )
+        yield from ((name, value, 0) for name, value in (trial.diagnostics | {"splits": trial.splits}).items())
         followed = list(dict.fromkeys(["accuracy", "auc", *self._run.objectives]))
         for name, by_split in self._run.cases(trial.number).summary(followed).by_split.items():
             yield from ((f"split_{name}", float(value), split) for split, value in enumerate(by_split))
@@ -120,9 +109,7 @@ def show_rerun(
     experiment = store.experiment(dataset.path.name, dataset.fingerprint, dataset.synthetic)
     run_id = store.client.create_run(experiment, tags={"state": "rerun"}, run_name=name).info.run_id
     metrics = [
-        (f"{part}_{key}", value, 0)
-        for part in ("validation", "test")
-        for key, value in results.get(part, {}).items()
+        (f"{part}_{key}", value, 0) for part in ("validation", "test") for key, value in results.get(part, {}).items()
     ]
     _log(store.client, run_id, metrics, recipe_columns(recipe), time.time())
     store.client.log_artifacts(run_id, str(model), model.name)
@@ -138,11 +125,7 @@ def _log(
 
     client.log_batch(
         run_id,
-        [
-            Metric(name, value, _milliseconds(when), step)
-            for name, value, step in metrics
-            if math.isfinite(value)
-        ],
+        [Metric(name, value, _milliseconds(when), step) for name, value, step in metrics if math.isfinite(value)],
         [Param(re.sub(r"[^\w.\- /]", "_", name), str(value)) for name, value in params.items()],
     )
 
@@ -156,9 +139,7 @@ def recipe_columns(recipe: dict[str, Any]) -> dict[str, Any]:
     for step in steps:
         for key, value in step.items():
             if key != "name":
-                params[
-                    f"{step['name']}.{key}" if f"augmentation.{key}" in params else f"augmentation.{key}"
-                ] = value
+                params[f"{step['name']}.{key}" if f"augmentation.{key}" in params else f"augmentation.{key}"] = value
     return params
 
 

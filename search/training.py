@@ -29,13 +29,9 @@ class Assignment:
 
     @staticmethod
     def of(plan: Plan, folds: Sequence[Fold] | None = None) -> "Assignment":
-        splits = [
-            Split(number, fold.train, fold.validation) for number, fold in enumerate(folds or plan.folds)
-        ]
+        splits = [Split(number, fold.train, fold.validation) for number, fold in enumerate(folds or plan.folds)]
         context = Context(plan.space.settings.seed, epoch_size=max(len(split.train) for split in splits))
-        return Assignment(
-            plan.space.task.recipe, plan.dataset.path, plan.dataset.fingerprint, splits, context
-        )
+        return Assignment(plan.space.task.recipe, plan.dataset.path, plan.dataset.fingerprint, splits, context)
 
     def on_this_worker(self, threads: int, has_gpu: bool) -> "Assignment":
         # A worker without a GPU of its own still sees them all, and Ray counts Apple's as one.

@@ -133,9 +133,7 @@ class _Searcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         return self._link.suggest(trial_id)
 
-    def on_trial_complete(
-        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
-    ) -> None:
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         self._link.ended(trial_id, error)
 
     def save(self, checkpoint_path: str) -> None:

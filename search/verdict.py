@@ -14,7 +14,7 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
         return []
     best, metric = trials[findings["best"]], findings["estimate"]["metric"]
     return [
-        _against_baseline(best, findings["comparison"], metric),
+        _against_baseline(best, trials, findings["comparison"], metric),
         _estimate(best, findings["estimate"]),
         *_ties(findings["indistinguishable"], trials),
         *_sites(findings["sites"], best, metric),
@@ -24,14 +24,14 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
     ]
 
 
-def _against_baseline(best: Trial, comparison: dict[str, Any] | None, metric: str) -> str:
+def _against_baseline(best: Trial, trials: Sequence[Trial], comparison: dict[str, Any] | None, metric: str) -> str:
     if best.baseline:
         return "No trial beat the baseline, so the baseline is the winner."
     if comparison is None:
         return f"Trial {best.number} is the winner. There is no complete baseline to compare it with."
     finding = "is better than" if comparison["better"] else "won, but is not shown to be better than"
     return (
-        f"Trial {best.number} {finding} the baseline ({metric} {comparison['baseline']:.3f}). Allowing for the "
+        f"Trial {best.number} {finding} the baseline ({metric} {trials[0].metrics[metric]:.3f}). Allowing for the "
         f"selection, it gains {comparison['gain']:+.3f} "
         f"(90% interval {comparison['low']:+.3f} to {comparison['high']:+.3f})."
     )
@@ -39,9 +39,7 @@ def _against_baseline(best: Trial, comparison: dict[str, Any] | None, metric: st
 
 def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
     metric = estimate["metric"]
-    method = (
-        "by nested cross-validation" if estimate["method"] == "nested" else "corrected for picking the best"
-    )
+    method = "by nested cross-validation" if estimate["method"] == "nested" else "corrected for picking the best"
     return (
         f"Expect {metric} {estimate['value']:.3f} on new patients (95% interval {estimate['low']:.3f} to "
         f"{estimate['high']:.3f}), {method}. The winner's uncorrected validation score is {best.metrics[metric]:.3f}."
@@ -51,9 +49,7 @@ def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
 def _ties(tied: list[int], trials: Sequence[Trial]) -> Iterator[str]:
     others = sum(trial.state == "complete" for trial in trials) - 1
     if tied:
-        named = ", ".join(map(str, tied[:_NAMED_AT_MOST])) + (
-            " and more" if len(tied) > _NAMED_AT_MOST else ""
-        )
+        named = ", ".join(map(str, tied[:_NAMED_AT_MOST])) + (" and more" if len(tied) > _NAMED_AT_MOST else "")
         yield f"Of {others} other complete trial(s), {len(tied)} cannot be told apart from the winner: {named}."
     elif others:
         yield "Every other complete trial is clearly behind the winner."

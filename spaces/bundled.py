@@ -16,9 +16,7 @@ def bundled_spaces() -> dict[str, str]:
 def bundled_path(name: str) -> Path:
     paths = {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
     if name.lower() not in paths:
-        raise InputError(
-            f"{name!r} is neither a space file nor a bundled space. Bundled: {', '.join(paths)}."
-        )
+        raise InputError(f"{name!r} is neither a space file nor a bundled space. Bundled: {', '.join(paths)}.")
     return paths[name.lower()]
 
 

@@ -14,5 +14,6 @@ training:
   batch_size: 32
   learning_rate: {log_uniform: [1e-4, 1e-3]}
   schedule: cosine
+  memory_gb: 3
 calibration:
   temperature_scaling: {choice: [false, true]}

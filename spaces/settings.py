@@ -14,7 +14,7 @@ Share = Annotated[float, Field(gt=0, le=0.5)]
 class Evaluation(Config):
     scheme: Literal["auto", "repeated_holdout", "k_fold", "provided"] = "auto"
     """`auto` is `provided` if the dataset came with validation parts or several folds, else `repeated_holdout`."""
-    splits: int | None = Field(None, ge=1, le=1000)
+    splits: int | None = Field(default=None, ge=1, le=1000)
     """By default 32 for MIL and 1 for multi-scale training; 5 under `k_fold`."""
     validation: Share = 0.2
     """The share of patients that a split holds out."""
@@ -24,8 +24,8 @@ class Evaluation(Config):
     """What is never on both sides of a split."""
     score_by: Literal["slide", "patient"] = "slide"
     """`patient` averages the probabilities of a patient's slides or images before scoring."""
-    ece_bins: int = Field(ECE_BINS, ge=1, le=1000)
-    nested: int | None = Field(None, ge=2, le=100)
+    ece_bins: int = Field(default=ECE_BINS, ge=1, le=1000)
+    nested: int | None = Field(default=None, ge=2, le=100)
     """Repeat the whole search inside this many outer folds, for an exact estimate."""
 
     def ignored(self) -> dict[str, str]:
@@ -59,10 +59,10 @@ class Settings(Config):
     pruning: bool = True
     """Stop trials that are clearly behind."""
     baseline: bool | dict[str, Any] = True
-    """Start with the space's fixed values, defaults for its open ones and no augmentation, or a mapping laid over that."""
-    trials: int | None = Field(None, ge=1, le=MAX_TRIALS)
+    """First try the space's fixed values with defaults and no augmentation. A mapping changes that recipe."""
+    trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     """By default 60, or the whole grid."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     evaluation: Evaluation = Evaluation()
     origin: Origin | None = None
 

@@ -46,6 +46,10 @@ class Space:
         wanted = self.settings.trials or (available if self.settings.sampler == "grid" else DEFAULT_TRIALS)
         return int(min(wanted, available))
 
+    @property
+    def memory_bytes(self) -> int:
+        return max(recipe.memory_bytes for recipe in self.corners())
+
     def written(self, params: Params) -> dict[str, Any]:
         """The recipe as written, with `params` in its open places."""
         return plain(fill(self.tree, lambda parameter: params[parameter.name]))
@@ -59,9 +63,7 @@ class Space:
     def baseline(self) -> Recipe:
         """The space's fixed values, defaults for its open ones, and no augmentation."""
         written = _fixed_part(self.tree) | {"augmentation": []}
-        return self.recipe(
-            overlay(written, self.settings.baseline if self.settings.baseline is not True else {})
-        )
+        return self.recipe(overlay(written, self.settings.baseline if self.settings.baseline is not True else {}))
 
     def corners(self) -> list[Recipe]:
         """Recipes that between them reach every branch, every choice and both ends of every range."""
@@ -73,9 +75,7 @@ def build_space(document: dict[str, Any], source: str) -> Space:
     valid = [*Settings.model_fields, *RECIPE_KEYS]
     problems = [f"{key}: {not_among(key, valid, 'key')}" for key in document if key not in valid]
     written_settings = {key: value for key, value in document.items() if key in Settings.model_fields}
-    written_recipe = {
-        key: value for key, value in document.items() if key in RECIPE_KEYS and value is not None
-    }
+    written_recipe = {key: value for key, value in document.items() if key in RECIPE_KEYS and value is not None}
     settings = _settings(written_settings, problems)
     syntax_problems: list[str] = []
     space = Space(source, settings, written_recipe, parse(written_recipe, "", syntax_problems))
@@ -97,9 +97,7 @@ def _settings(written: dict[str, Any], problems: list[str]) -> Settings:
         return Settings.model_validate({key: value for key, value in written.items() if key not in wrong})
     ignored = settings.evaluation.ignored()
     problems += [
-        _no_effect(f"evaluation.{key}", ignored[key])
-        for key in written.get("evaluation", {})
-        if key in ignored
+        _no_effect(f"evaluation.{key}", ignored[key]) for key in written.get("evaluation", {}) if key in ignored
     ]
     return settings
 

@@ -11,11 +11,9 @@ from ..models.task import Recipe
 class Task:
     recipe: type[Recipe]
     default_splits: int
-    trial_memory_bytes: int
-    """What one trial may need, which bounds how many run at once."""
 
 
 TASKS = {
-    "mil": Task(MilRecipe, default_splits=32, trial_memory_bytes=2 * 2**30),
-    "multiscale": Task(MultiscaleRecipe, default_splits=1, trial_memory_bytes=8 * 2**30),
+    "mil": Task(MilRecipe, default_splits=32),
+    "multiscale": Task(MultiscaleRecipe, default_splits=1),
 }

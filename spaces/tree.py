@@ -60,8 +60,9 @@ def parse(raw: Any, name: str, problems: list[str]) -> Tree:
             problems.append(f"{name}: {problem}")
             return {}
         return Parameter(name, kind, tuple(dict.fromkeys(raw[kind]) if kind == "choice" else raw[kind]))
-    if len(raw) == 1 and isinstance(*raw.values(), list) and (meant := nearest(*raw, KEYWORDS, cutoff=0.7)):
-        problems.append(f"{name}: {next(iter(raw))!r} is not a distribution. Did you mean {meant!r}?")
+    for key, value in raw.items():
+        if isinstance(value, list) and (meant := nearest(key, KEYWORDS, cutoff=0.7)):
+            problems.append(f"{name}: {key!r} is not a distribution. Did you mean {meant!r}?")
     return {key: parse(value, f"{name}.{key}", problems) for key, value in raw.items()}
 
 
@@ -151,9 +152,7 @@ def _parse_branches(raw: dict[str, Any], name: str, problems: list[str]) -> Tree
         return {}
     shared = {key: parse(value, f"{name}.{key}", problems) for key, value in raw.items() if key != "one_of"}
     if shared and not all(isinstance(branch, dict) for branch in branches):
-        problems.append(
-            f"{choice_name}: keys beside one_of go into every alternative, so each must be a mapping."
-        )
+        problems.append(f"{choice_name}: keys beside one_of go into every alternative, so each must be a mapping.")
     labels = [_label(branch, index) for index, branch in enumerate(branches)]
     by_label: dict[str, Tree] = {}
     for index, (label, branch) in enumerate(zip(labels, branches, strict=True)):

@@ -36,9 +36,7 @@ def parse_documents(content: bytes, source: str) -> list[Any]:
         raise InputError(f"{source}, line {mark.line + 1}: {_explain(error)}") from error
     except (YAMLError, ValueError) as error:
         reason = str(error).splitlines()[0]
-        raise InputError(
-            f"{source} cannot be read as YAML: {reason}. Save it as plain UTF-8 text."
-        ) from error
+        raise InputError(f"{source} cannot be read as YAML: {reason}. Save it as plain UTF-8 text.") from error
 
 
 def dump_documents(*documents: Any) -> str:
@@ -75,10 +73,6 @@ def _check_expanded_size(root: Node, source: str) -> None:
         if depth > MAX_DEPTH:
             raise InputError(f"{source}: its aliases nest values more than {MAX_DEPTH} deep, the limit.")
         if not isinstance(node, ScalarNode):
-            children = (
-                [child for pair in node.value for child in pair]
-                if isinstance(node, MappingNode)
-                else node.value
-            )
+            children = [child for pair in node.value for child in pair] if isinstance(node, MappingNode) else node.value
             pending += [(child, depth + 1) for child in children]
     raise InputError(f"{source} expands to more than {MAX_VALUES:,} values, the limit. Use fewer aliases.")

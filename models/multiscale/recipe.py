@@ -34,6 +34,10 @@ class MultiscaleRecipe(Recipe):
     calibration: BatchCalibration = BatchCalibration.model_validate({})
     """Calibration methods, which can all be combined."""
 
+    @property
+    def memory_bytes(self) -> int:
+        return int(self.training.memory_gb * 1e9)
+
     def fetch(self) -> None:
         # Building the network also shows that the weights, the image size and the stages suit the backbone.
         cpu = torch.device("cpu")

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint bench lock
+
+install: $(READY)
+
+$(READY): requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/histotune demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+# Needs HISTOTUNE_DATA and an idle machine.
+bench: $(READY)
+	$(BIN)/python benchmarks/trainer.py
+	$(BIN)/python benchmarks/multiscale.py
+	$(BIN)/python benchmarks/orchestration.py
+
+# Pins what is installed in .venv. The pins are constraints, so other platforms skip those they do not need.
+lock:
+	$(BIN)/python -m pip freeze --exclude-editable > requirements.lock

@@ -1,0 +1,82 @@
+"""What a trial costs beyond its training, beside Tune with `OptunaSearch` and `MLflowLoggerCallback`.
+
+python benchmarks/orchestration.py [TRIALS] [PEER_TRIALS]
+
+Both sides run one trial at a time, so that the cost is not divided among cores. Ours includes a real, tiny
+training and all its metrics; the peer's trials do nothing. Each time runs from the end of the first trial
+until the call returns with MLflow written.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from histotune.data_io.writer import Item, write_dataset
+from histotune.search import search
+from histotune.search.mlflow_store import Store
+from histotune.search.ray_session import ray_session
+
+SPACE = {
+    "evaluation": {"splits": 1},
+    "model": {"query": "linear", "instance_weight": {"uniform": [0.1, 0.9]}},
+    "training": {"epochs": 1, "learning_rate": {"log_uniform": [1e-4, 1e-2]}},
+}
+
+
+def ours(folder, trials):
+    random = np.random.default_rng(0)
+    items = [Item(str(n), str(n), "AB"[n % 2], random.normal(size=(2, 4)).astype(np.float32)) for n in range(10)]
+    finishes = []
+    dataset = write_dataset(folder / "data", "bags", items)
+    search(
+        SPACE,
+        dataset,
+        folder / "run",
+        trials=trials,
+        parallel=1,
+        on_update=lambda _: finishes.append(time.perf_counter()),
+    )
+    seconds = time.perf_counter() - finishes[1]
+    client = Store(None, folder).client
+    assert len(client.search_runs([one.experiment_id for one in client.search_experiments()])) == trials + 1
+    return seconds / (trials - 1)
+
+
+def peer(folder, trials):
+    from ray import tune
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+    from ray.tune.search.optuna import OptunaSearch
+
+    finishes = []
+
+    class Clock(tune.Callback):
+        def on_trial_complete(self, **_):
+            finishes.append(time.perf_counter())
+
+    store = Store(None, folder)
+    store.client.create_experiment("peer", (folder / "artifacts").as_uri())
+    tune.Tuner(
+        lambda config: {"accuracy": config["weight"]},
+        param_space={"weight": tune.uniform(0.1, 0.9), "rate": tune.loguniform(1e-4, 1e-2)},
+        tune_config=tune.TuneConfig("max", "accuracy", OptunaSearch(), num_samples=trials, max_concurrent_trials=1),
+        run_config=tune.RunConfig(
+            storage_path=str(folder),
+            verbose=0,
+            callbacks=[MLflowLoggerCallback(store.uri, experiment_name="peer"), Clock()],
+        ),
+    ).fit()
+    return (time.perf_counter() - finishes[0]) / (trials - 1)
+
+
+def main(trials=200, peer_trials=30):
+    with tempfile.TemporaryDirectory() as scratch, ray_session():
+        per_trial, peer_per_trial = ours(Path(scratch), int(trials)), peer(Path(scratch), int(peer_trials))
+    print(f"histotune, {trials} trials: {per_trial * 1000:.0f} ms a trial")
+    print(f"Tune, {peer_trials} trials: {peer_per_trial * 1000:.0f} ms a trial ({peer_per_trial / per_trial:.1f}x)")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

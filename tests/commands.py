@@ -1,0 +1,46 @@
+"""Running the `histotune` command as a user does, and reading what it leaves."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from histotune.search.mlflow_store import Store
+from histotune.search.tracking import TRIAL_TAG
+
+HISTOTUNE = str(Path(sys.executable).with_name("histotune"))
+
+
+def histotune(*arguments, expect=0, **options):
+    result = subprocess.run([HISTOTUNE, *map(str, arguments)], capture_output=True, text=True, timeout=900, **options)
+    assert result.returncode == expect, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+def mlflow_runs(folder, uri=None):
+    """The client, the runs of searches and reruns, and the runs of trials."""
+    client = Store(uri, folder).client
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    trials = [run for run in runs if TRIAL_TAG in run.data.tags]
+    return client, [run for run in runs if run not in trials], trials
+
+
+def assert_mlflow_mirrors(status, uri=None):
+    client, (parent,), children = mlflow_runs(status.path.parent, uri)
+    assert parent.info.status == "FINISHED"
+    assert sorted(int(child.data.tags[TRIAL_TAG]) for child in children) == list(range(len(status.trials)))
+    for child in children:
+        trial = status.trials[int(child.data.tags[TRIAL_TAG])]
+        assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert child.info.status == {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}[trial.state]
+        assert len(client.get_metric_history(child.info.run_id, "split_accuracy")) == trial.splits
+        for metric in ("accuracy", "ece"):
+            assert child.data.metrics.get(metric) == (trial.metrics[metric] if trial.state == "complete" else None)

@@ -1,0 +1,109 @@
+"""Searches and reruns from Python, sharing one Ray session."""
+
+import csv
+import os
+import subprocess
+import sys
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from commands import assert_mlflow_mirrors, mlflow_runs
+from inline_search import search_inline
+
+from histotune.data_io.ingest import ingest_images
+from histotune.data_io.synthetic import write_synthetic_images
+from histotune.search import SearchFailed, export, predict, rerun, search
+from histotune.search.csv_files import write_csv
+from histotune.search.ray_session import ray_session
+from histotune.search.record import Run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def session():
+    with ray_session():
+        yield
+
+
+def test_nested_searches_never_see_their_outer_fold(space, bags, tmp_path):
+    result = search(space, bags, tmp_path / "run", trials=2, overrides=["evaluation.nested=2"])
+    assert result.estimate["method"] == "nested"
+    outer = [Run(tmp_path / f"run/nested/{fold}").folds for fold in range(2)]
+    assert sorted([*outer[0][0].test, *outer[1][0].test]) == list(range(len(bags)))
+    assert not any(set(fold.test) & {*fold.train, *fold.validation} for folds in outer for fold in folds)
+
+
+def test_a_site_signature_is_exposed(space, make_bags, tmp_path):
+    dataset = make_bags(60, signal=0, site=lambda patient: str(patient % 8), site_signal=3)
+    space["training"] |= {"epochs": 6, "learning_rate": 0.03}
+    result = search(space | {"objective": "auc"}, dataset, tmp_path / "run")
+    assert result.best.metrics["auc"] > 0.9 > 0.75 > result.findings["sites"]["metrics"]["auc"]
+    assert any("Sites predict the label" in sentence for sentence in result.verdict)
+
+
+def test_a_time_budget_stops_a_search_and_mlflow_catches_up_after_an_outage(space, bags, tmp_path):
+    (tmp_path / "mlflow.db").write_text("not a database")
+    stopped = search(space, bags, tmp_path / "run", time_budget=timedelta(0.001 / 86400))
+    assert len(stopped.trials) < 6
+    result = search(space, bags, tmp_path / "run")
+    assert (len(result.trials), result.unfinished) == (6, 0)
+    assert "MLflow is behind" in result.notes[0]
+    (tmp_path / "mlflow.db").unlink()
+    assert_mlflow_mirrors(search(space, bags, tmp_path / "run"))
+
+
+def test_a_search_in_which_every_trial_diverges_says_so(space, bags, tmp_path):
+    space["training"]["learning_rate"] = {"uniform": [1e37, 2e37]}
+    with pytest.raises(SearchFailed, match="5 x Diverged"):
+        search(space | {"baseline": False, "trials": 100}, bags, tmp_path / "run")
+    assert [run.info.status for run in mlflow_runs(tmp_path)[2]] == ["FAILED"] * 5
+
+
+def test_provided_folds_are_each_tested_by_their_own_models(space, make_bags, tmp_path):
+    sides = ["test", "validation", "train"]
+    dataset = make_bags(signal=3, parts=lambda patient: tuple(sides[(patient // 10 + k) % 3] for k in range(3)))
+    export(search_inline(space | {"evaluation": {}}, dataset, tmp_path / "run").path, tmp_path / "best.yaml")
+    (final,) = rerun(tmp_path / "best.yaml", tmp_path / "final", seeds=1)
+    with (final.path / "predictions.csv").open() as file:
+        tested = {(int(row["split"]), row["id"]) for row in csv.DictReader(file) if row["part"] == "test"}
+    assert tested == {(k, dataset.ids[item]) for k, fold in enumerate(dataset.folds) for item in fold.test}
+    assert final.metrics["test"]["auc"] > 0.8
+
+
+def test_images_go_from_a_search_to_a_table_of_reruns_and_predictions(tmp_path):
+    files = write_synthetic_images(tmp_path / "files", images=80)
+    dataset = ingest_images(files.source, tmp_path / "data", labels=files.labels)
+    space = {
+        "task": "multiscale",
+        "objective": ["accuracy", "ece"],
+        "evaluation": {"test": 0.2},
+        "model": {
+            "backbone": "test_resnet",
+            "weights": "random",
+            "image_size": 32,
+            "crops": {"choice": [0, 2]},
+        },
+        "training": {"epochs": 8, "batch_size": 8, "learning_rate": 3e-3, "precision": "float32"},
+        "calibration": {"temperature_scaling": True},
+    }
+    result = search(space, dataset, tmp_path / "run")
+    assert [len(trial.curve) for trial in result.trials] == [8, 8]
+    chosen = export(result.path, tmp_path / "both.yaml", top=2)
+    finals = rerun(tmp_path / "both.yaml", tmp_path / "final", seeds=1)
+    for final, trial in zip(finals, chosen, strict=True):
+        assert final.metrics["validation"] == pytest.approx(trial.metrics, abs=0.02)
+    assert len((tmp_path / "final/summary.csv").read_text().splitlines()) == 3
+    predicted = [row["predicted"] for row in predict(finals[0].path, dataset.path)]
+    assert np.mean(predicted == np.array(dataset.classes)[dataset.labels]) > 0.7
+
+
+def test_a_search_works_in_a_program_that_imported_ray_first(space, bags, tmp_path):
+    program = f"import ray; from histotune.search import search; search({space}, {str(bags.path)!r}, 'run', trials=1)"
+    shell = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=shell, check=True, timeout=600)
+    assert Run(tmp_path / "run").trials()[0].state == "complete"
+
+
+def test_a_label_that_looks_like_a_formula_stays_text(tmp_path):
+    write_csv(tmp_path / "table.csv", [{"=header": "=1+1", "number": -1.5}])
+    assert (tmp_path / "table.csv").read_text().split() == ["'=header,number", "'=1+1,-1.5"]
