@@ -2,9 +2,9 @@
 
     python benchmarks/ingest.py --slides 100 --instances 1000 --memory-mb 1024
 
-Both sides read from the page cache as far as it reaches, and end with their output synced to disk. Each
-ingest runs in a fresh process, which then reads the whole dataset back under the same limit.
-Imports are not timed.
+Both sides read from the page cache as far as it reaches, and end with their output synced to disk. They
+take turns in a fresh process, after one untimed ingest. That process then reads the whole dataset back
+under the same limit.
 """
 
 import argparse
@@ -22,7 +22,6 @@ import h5py
 import numpy as np
 
 from histotune.data_io.ingest import ingest_features
-from histotune.data_io.synthetic import write_synthetic_features
 
 
 def write_cohort(folder, slides, options):
@@ -49,47 +48,39 @@ def save(path, bag):
         torch.save(torch.from_numpy(bag), path)
 
 
-def time_copy(folder):
-    start = time.perf_counter()
-    shutil.copytree(folder / "features", folder / "copy")
+def copy_files(folder):
+    shutil.copytree(folder / "features", folder / "out")
     os.sync()
-    seconds = time.perf_counter() - start
-    shutil.rmtree(folder / "copy")
-    return seconds
 
 
-def time_ingest(folder, options):
-    resource.setrlimit(resource.RLIMIT_DATA, (options.memory_mb * 2**20,) * 2)
-    if options.format == "pt":
-        import torch  # noqa: F401
-    with tempfile.TemporaryDirectory() as scratch:  # Libraries load parts of themselves on first use.
-        files = write_synthetic_features(Path(scratch, "files"), patients=2)
-        ingest_features(files.source, Path(scratch, "dataset"), labels=files.labels)
+def ingest_files(folder):
+    return ingest_features(folder / "features", folder / "out", labels=folder / "labels.csv")
+
+
+def seconds(job, folder):
+    os.sync()
     start = time.perf_counter()
-    dataset = ingest_features(folder / "features", folder / "dataset", labels=folder / "labels.csv")
-    seconds = time.perf_counter() - start
+    job(folder)
+    elapsed = time.perf_counter() - start
+    shutil.rmtree(folder / "out")
+    return elapsed
+
+
+def compare(folder, options):
+    resource.setrlimit(resource.RLIMIT_DATA, (options.memory_mb * 2**20,) * 2)
+    seconds(ingest_files, folder)  # Libraries load parts of themselves on first use.
+    rounds = [(seconds(copy_files, folder), seconds(ingest_files, folder)) for _ in range(options.repeats)]
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    dataset.verify()
-    shutil.rmtree(dataset.path)
-    return seconds, peak_mb
+    ingest_files(folder).verify()
+    return *map(statistics.median, zip(*rounds, strict=True)), peak_mb
 
 
 def measure(slides, options):
-    copies, ingests, peaks = [], [], []
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
         size_mb = write_cohort(Path(scratch), slides, options)
-        for _ in range(options.repeats):
-            os.sync()
-            copies.append(time_copy(Path(scratch)))
-            os.sync()
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                seconds, peak_mb = fresh.submit(time_ingest, Path(scratch), options).result()
-            ingests.append(seconds)
-            peaks.append(peak_mb)
-    copy, ingest = statistics.median(copies), statistics.median(ingests)
-    print(
-        f"| {slides} | {size_mb:,.0f} | {copy:.2f} | {ingest:.2f} | {copy / ingest:.2f} | {max(peaks):.0f} |"
-    )
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            copy, ingest, peak_mb = fresh.submit(compare, Path(scratch), options).result()
+    print(f"| {slides} | {size_mb:,.0f} | {copy:.2f} | {ingest:.2f} | {copy / ingest:.2f} | {peak_mb:.0f} |")
 
 
 def main():
@@ -103,6 +94,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scratch", help="a folder on the disk to measure")
     options = parser.parse_args()
+    # Arrow's default allocator reserves 1 GB that it never touches, and that would count against the limit.
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
     print(f"{options.format}, {options.dtype}, limit {options.memory_mb} MB, median of {options.repeats}\n")
     print("| Slides | MB | Copy (s) | Ingest (s) | Ingest speed / copy speed | Peak memory (MB) |")
     print("|---|---|---|---|---|---|")

@@ -22,9 +22,7 @@ class ArrayWriter:
 
     def append(self, array: NDArray[Any]) -> None:
         flat = np.ascontiguousarray(array.astype(self._dtype, casting="safe", copy=False)).reshape(-1)
-        values = pa.Array.from_buffers(
-            pa.from_numpy_dtype(self._dtype), flat.size, [None, pa.py_buffer(flat)]
-        )
+        values = pa.Array.from_buffers(pa.from_numpy_dtype(self._dtype), flat.size, [None, pa.py_buffer(flat)])
         rows = pa.FixedSizeListArray.from_arrays(values, self._width)
         self._writer.write_batch(pa.RecordBatch.from_arrays([rows], schema=self._schema))
 

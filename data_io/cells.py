@@ -50,9 +50,7 @@ def read_sheets(path: Path) -> list[Sheet]:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the path of a CSV, TSV or Excel table.")
     if path.stat().st_size > limit * 2**20:
-        raise InputError(
-            f"{path} is larger than the {limit} MB that such a table may have. Export less of it."
-        )
+        raise InputError(f"{path} is larger than the {limit} MB that such a table may have. Export less of it.")
     try:
         return _workbook_sheets(path) if is_workbook else [_text_sheet(path)]
     except (OSError, UnicodeError, CalamineError, clevercsv.Error) as error:
@@ -62,9 +60,7 @@ def read_sheets(path: Path) -> list[Sheet]:
 def _workbook_sheets(path: Path) -> list[Sheet]:
     sheets = []
     with CalamineWorkbook.from_path(path) as workbook:
-        names = [
-            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
-        ]
+        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         for name in names:
             rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             lines = _filled(enumerate(([_cell_text(cell) for cell in row] for row in rows), start=1))

@@ -42,9 +42,7 @@ class Cohort:
 
 
 def unlabelled_cohort(sources: Sequence[Source]) -> Cohort:
-    return Cohort(
-        [Member(item, tcga_patient(item.id) or item.id, site=tcga_site(item.id)) for item in sources]
-    )
+    return Cohort([Member(item, tcga_patient(item.id) or item.id, site=tcga_site(item.id)) for item in sources])
 
 
 def plan_cohort(
@@ -114,9 +112,7 @@ def _folder_folds(sources: Sequence[Source]) -> list[ProvidedFold]:
         if (sides := [SIDE_NAMES[key] for name in source.folders if (key := name.casefold()) in SIDE_NAMES])
     ]
     sides = {side for _, side in members}
-    return (
-        [ProvidedFold("the train and test folders", members)] if "train" in sides and len(sides) > 1 else []
-    )
+    return [ProvidedFold("the train and test folders", members)] if "train" in sides and len(sides) > 1 else []
 
 
 def _patients(
@@ -130,9 +126,7 @@ def _patients(
         findings.notes.append("Patient ids come from TCGA barcodes.")
     unknown = [item for item, patient in known.items() if not patient]
     if 0 < len(unknown) < len(known):
-        findings.notes.append(
-            f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}."
-        )
+        findings.notes.append(f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}.")
     return {item: patient or item for item, patient in known.items()}
 
 

@@ -16,9 +16,7 @@ from .ids import IdIndex, natural_order
 from .tables import Table, column_key, read_table
 
 _SPELLINGS = (("train", "training"), ("val", "valid", "validation"), ("test", "testing"))
-SIDE_NAMES: dict[str, str] = {
-    name: side for side, names in zip(SIDES, _SPELLINGS, strict=True) for name in names
-}
+SIDE_NAMES: dict[str, str] = {name: side for side, names in zip(SIDES, _SPELLINGS, strict=True) for name in names}
 _FLAGS = {"true", "false"}
 _CLAM_COMPANION = re.compile(r".*_(bool|descriptor)")
 
@@ -75,12 +73,8 @@ def assign_sides(
     assigned, unknown, dropped = [], set(), 0
     for fold in folds:
         matches = index.match(name for name, _ in fold.members)
-        unknown |= {
-            name for name, match in matches.items() if not any(item in patients for item in match.ids)
-        }
-        pairs = {
-            (item, side) for name, side in fold.members for item in matches[name].ids if item in patients
-        }
+        unknown |= {name for name, match in matches.items() if not any(item in patients for item in match.ids)}
+        pairs = {(item, side) for name, side in fold.members for item in matches[name].ids if item in patients}
         sides_of: dict[str, set[str]] = defaultdict(set)
         for item, side in pairs:
             sides_of[patients[item]].add(side)
@@ -95,9 +89,7 @@ def assign_sides(
                 f"the items are {listing(patients, 4)}. Check --splits."
             )
     if folds:
-        findings.notes.append(
-            f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}."
-        )
+        findings.notes.append(f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}.")
     if unknown:
         findings.notes.append(
             f"The dataset lacks {counted(len(unknown), 'id')} of the folds: {listing(sorted(unknown), 3)}."
@@ -117,9 +109,7 @@ def _leak(fold: ProvidedFold, sides_of: Mapping[str, set[str]]) -> str:
     for patient, sides in sorted(sides_of.items()):
         for first, second in combinations(sorted(sides, key=SIDES.index), 2):
             groups[f"both {first} and {second}"].append(patient)
-    leaks = "; ".join(
-        f"{len(names)} in {sides} ({listing(names, 12)})" for sides, names in sorted(groups.items())
-    )
+    leaks = "; ".join(f"{len(names)} in {sides} ({listing(names, 12)})" for sides, names in sorted(groups.items()))
     return (
         f"Patients lie on more than one side in {fold.name}, which inflates scores: {leaks}. "
         "--drop-leaked keeps each in the test part only, else in validation."

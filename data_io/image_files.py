@@ -62,8 +62,6 @@ def _rescaled(image: Image.Image) -> tuple[Image.Image, tuple[str, ...]]:
     # X-ray detectors put 12 bits in 16-bit files, and the full range would leave them 16 grey levels.
     white = 1 if image.mode == "F" else 4095 if high <= 4095 else 65535
     if not 0 <= low <= high <= white:
-        raise BadFileError(
-            f"has values from {low:g} to {high:g}, outside 0 to {white}: save it with 8 or 16 bits"
-        )
+        raise BadFileError(f"has values from {low:g} to {high:g}, outside 0 to {white}: save it with 8 or 16 bits")
     pixels = np.rint(values * (255 / white)).astype(np.uint8)
     return Image.fromarray(pixels), (f"scaled to 8 bits with {white} as white",)

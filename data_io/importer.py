@@ -59,9 +59,7 @@ class Importer:
         for member in members:
             try:
                 first = member.source.read(rows=1)
-                traits.append(
-                    (member, first.provenance | {"width": first.array.shape[1], "dtype": first.array.dtype})
-                )
+                traits.append((member, first.provenance | {"width": first.array.shape[1], "dtype": first.array.dtype}))
             except BadFileError as error:
                 self._reject(member, str(error))
             if len(traits) > 100 and time.monotonic() > deadline:
@@ -73,16 +71,12 @@ class Importer:
             self._record(key, {found[key] for _, found in traits if key in found})
         return [member for member, _ in traits]
 
-    def _majority(
-        self, traits: list[tuple[Member, dict[str, Any]]], key: str
-    ) -> list[tuple[Member, dict[str, Any]]]:
+    def _majority(self, traits: list[tuple[Member, dict[str, Any]]], key: str) -> list[tuple[Member, dict[str, Any]]]:
         votes = Counter(found[key] for _, found in traits if key in found)
         usual = max(votes, key=votes.__getitem__, default=None)
         for member, found in traits:
             if found.get(key, usual) != usual:
-                self._reject(
-                    member, f"has the {key} {found[key]}, against {usual} in {counted(votes[usual], 'bag')}"
-                )
+                self._reject(member, f"has the {key} {found[key]}, against {usual} in {counted(votes[usual], 'bag')}")
         return [(member, found) for member, found in traits if found.get(key, usual) == usual]
 
     def _record(self, key: str, stated: set[Any]) -> None:
@@ -90,9 +84,7 @@ class Importer:
             self.findings.notes.append(f"The files differ in {key}: {listing(sorted(stated))}.")
         given = self.provenance.get(key)
         if given and stated - {given}:
-            self.findings.notes.append(
-                f"The {key} is recorded as {given}, though the files say {listing(stated)}."
-            )
+            self.findings.notes.append(f"The {key} is recorded as {given}, though the files say {listing(stated)}.")
         self.provenance[key] = given or (stated.pop() if len(stated) == 1 else None)
 
     def _items(self, members: Sequence[Member], deadline: float) -> Generator[Item, None, None]:
@@ -117,9 +109,7 @@ class Importer:
                 break
         self.findings.raise_problems()
         if not self._owners:
-            raise InputError(
-                *(entry.detail for entry in self.findings.skipped if entry.reason == "a bad file")
-            )
+            raise InputError(*(entry.detail for entry in self.findings.skipped if entry.reason == "a bad file"))
         self.findings.notes += [f"{counted(number, 'item')} {remark}." for remark, number in remarks.items()]
         if placed:
             self.findings.notes.append(f"Patch coordinates are stored for {counted(placed, 'item')}.")
@@ -127,9 +117,7 @@ class Importer:
     def _item(self, member: Member, content: Content) -> Item:
         source = member.source
         array = content.array if self._dtype is None else content.array.astype(self._dtype, copy=False)
-        item = Item(
-            source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates
-        )
+        item = Item(source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates)
         patient, place = self._owners.setdefault(item.content_hash, (member.patient, source.place))
         if patient != member.patient and not self.allow_copies:
             raise BadFileError(f"has the same content as {place}, under another patient")
@@ -140,9 +128,7 @@ class Importer:
         if self.skip_bad:
             self.findings.skipped.append(Skipped(source.id, "a bad file", f"{source.place} {fault}."))
         else:
-            remedy = "Replace or remove it" + (
-                "" if self.allow_copies else ", or leave it out with --skip-bad"
-            )
+            remedy = "Replace or remove it" + ("" if self.allow_copies else ", or leave it out with --skip-bad")
             self.findings.problems.append(f"{source.place} {fault}. {remedy}.")
 
 

@@ -89,9 +89,7 @@ def ingest_images(
         findings.problems.append("--patient-pattern and --patient-column both give the patient. Keep one.")
     with findings.collecting():
         if max_side is not None and max_side < 0:
-            raise InputError(
-                f"--max-side {max_side} is negative. Give a length in pixels, or 0 for no limit."
-            )
+            raise InputError(f"--max-side {max_side} is negative. Give a length in pixels, or 0 for no limit.")
         sources = find_images(_path(source), partial(read_image, max_side=max_side), findings)
     importer = Importer("images", findings, {"max_side": max_side or None}, skip_bad, on_progress=on_progress)
     return _ingest(importer, sources, options, _path(out), synthetic)

@@ -72,9 +72,7 @@ def _class_order(names: set[str], classes: Sequence[str] | None) -> list[str]:
         return present
     by_key = {class_key(name): name for name in present}
     if unknown := [name for name in classes if class_key(name) not in by_key]:
-        raise InputError(
-            f"--classes: no item has the label {listing(unknown)}. There are {listing(present, 20)}."
-        )
+        raise InputError(f"--classes: no item has the label {listing(unknown)}. There are {listing(present, 20)}.")
     return list(dict.fromkeys(by_key[class_key(name)] for name in classes))
 
 
@@ -98,9 +96,7 @@ def _rows_by_item(table: Table, columns: Columns, index: IdIndex, findings: Find
         if match.ambiguous:
             findings.skipped.append(Skipped(name, "a row that fits several files", listing(match.ambiguous)))
         elif not match.ids:
-            findings.skipped.append(
-                Skipped(name or row.text(columns.patient) or row.place, "a row without a file")
-            )
+            findings.skipped.append(Skipped(name or row.text(columns.patient) or row.place, "a row without a file"))
     unnamed = [item for item in index.ids if item not in rows]
     hint = _near_misses([name for name, match in matches.items() if not match.ids], unnamed)
     if not rows:

@@ -63,9 +63,7 @@ def _id_position(path: Path, header: list[str], options: ColumnOptions) -> int:
     keys = [column_key(name) for name in header]
     ids = [key for key in keys if key in ({column_key(options.id)} if options.id else ID_NAMES)]
     if len(ids) != 1:
-        raise InputError(
-            f"{path} has the columns {listing(header, 5)}. Name the one bag id with --id-column."
-        )
+        raise InputError(f"{path} has the columns {listing(header, 5)}. Name the one bag id with --id-column.")
     return keys.index(ids[0])
 
 

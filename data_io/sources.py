@@ -99,9 +99,7 @@ def _without_clam_twins(files: list[Path]) -> list[Path]:
     """CLAM writes each slide to up to three folders. Its h5 file has both features and coordinates."""
     folders = ("h5_files", "pt_files", "patches")
     best: dict[object, Path] = {}
-    for path in sorted(
-        files, key=lambda path: path.parent.name in folders and folders.index(path.parent.name)
-    ):
+    for path in sorted(files, key=lambda path: path.parent.name in folders and folders.index(path.parent.name)):
         best.setdefault((path.parent.parent, path.stem) if path.parent.name in folders else path, path)
     return sorted(best.values())
 
@@ -115,8 +113,7 @@ def _files(source: Path, suffixes: tuple[str, ...], noun: str) -> list[Path]:
         raise InputError(f"{source} holds no {noun} ({listing(suffixes)}). Give the folder that does.")
     if garbled := [ascii(str(path)) for path in files if _UNDECODED_BYTE.search(str(path))]:
         raise InputError(
-            f"These file names are not text in this locale: {listing(garbled)}. "
-            "Rename them, or set LANG=C.UTF-8."
+            f"These file names are not text in this locale: {listing(garbled)}. Rename them, or set LANG=C.UTF-8."
         )
     return files
 
@@ -126,9 +123,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in ancestors:
         return
     try:
-        entries = [
-            entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX", "@eaDir"))
-        ]
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX", "@eaDir"))]
     except OSError as error:
         raise InputError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from error
     for entry in entries:

@@ -97,7 +97,6 @@ def _header_line(lines: list[Line], is_expected: Callable[[str], object]) -> tup
     top = [[cell for cell in cells if cell] for _, cells in lines[:_HEADER_WITHIN]]
     widest = max(map(len, top))
     scores = [
-        (len({key for key in map(column_key, cells) if is_expected(key)}), 2 * len(cells) > widest)
-        for cells in top
+        (len({key for key in map(column_key, cells) if is_expected(key)}), 2 * len(cells) > widest) for cells in top
     ]
     return max(scores)[0], scores.index(max(scores))

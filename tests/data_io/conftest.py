@@ -42,9 +42,7 @@ class Workshop:
 
     def ingest(self, labels=(), using=ingest_features, source=None, **options):
         labels = self.table(labels) if isinstance(labels, str | bytes) else labels
-        return using(
-            source or self.source, self.root / f"out_{next(self._numbers)}", labels=labels, **options
-        )
+        return using(source or self.source, self.root / f"out_{next(self._numbers)}", labels=labels, **options)
 
     def refusal(self, *arguments, **options):
         before = set(self.root.glob("*out_*"))

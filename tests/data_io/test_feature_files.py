@@ -44,21 +44,49 @@ def dsmil(shop, name, bag):
     shop.path("class.csv").write_text("0,label\n")
 
 
+def compressed_h5(shop, name, bag):
+    with h5py.File(shop.path(f"{name}.h5"), "w") as file:
+        file.create_dataset("features", data=bag, chunks=(1, 4), compression="gzip")
+
+
+def h5_with_user_block(shop, name, bag):
+    with h5py.File(shop.path(f"{name}.h5"), "w", userblock_size=512) as file:
+        file["features"] = bag.astype(">f4")
+
+
+def chunked_with_user_block(shop, name, bag):
+    with h5py.File(shop.path(f"{name}.h5"), "w", userblock_size=512) as file:
+        file.create_dataset("features", data=bag, chunks=(1, 4))
+
+
 def numpy_in_pt(shop, name, bag):
     torch.save(bag, shop.path(f"{name}.pt"))
 
 
 def legacy_pt(shop, name, bag):
-    torch.save(
-        torch.tensor(bag, requires_grad=True), shop.path(f"{name}.pt"), _use_new_zipfile_serialization=False
-    )
+    torch.save(torch.tensor(bag, requires_grad=True), shop.path(f"{name}.pt"), _use_new_zipfile_serialization=False)
 
 
 def odd_npy(shop, name, bag):
     np.save(shop.path(f"{name}.svs.npy"), np.asfortranarray(bag.astype(">f8"))[None])
 
 
-@pytest.mark.parametrize("write", [clam, trident, stamp, slideflow, dsmil, numpy_in_pt, legacy_pt, odd_npy])
+@pytest.mark.parametrize(
+    "write",
+    [
+        clam,
+        trident,
+        stamp,
+        slideflow,
+        dsmil,
+        compressed_h5,
+        h5_with_user_block,
+        chunked_with_user_block,
+        numpy_in_pt,
+        legacy_pt,
+        odd_npy,
+    ],
+)
 def test_each_tool_gives_the_same_bags_to_ingest_and_to_predict(shop, write):
     bags = {"s1": shop.bag(), "s2": shop.bag()}
     for name, bag in bags.items():

@@ -40,9 +40,7 @@ def save_images(shop, *names):
 )
 def test_pixel_formats(tmp_path, image, expected, suffix):
     image.save(tmp_path / f"image.{suffix}")
-    np.testing.assert_array_equal(
-        read_image(tmp_path / f"image.{suffix}").array, np.atleast_3d(expected), strict=True
-    )
+    np.testing.assert_array_equal(read_image(tmp_path / f"image.{suffix}").array, np.atleast_3d(expected), strict=True)
 
 
 def test_train_and_test_folders_with_repeated_names_and_junk(shop):

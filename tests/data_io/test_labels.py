@@ -105,9 +105,7 @@ def test_clinical_and_slide_tables_join_in_either_order(shop):
     for tables in ([clinical, slides], [slides, clinical]):
         dataset = shop.ingest(tables, label_column="tp53")
         assert labels_of(dataset) == {"s1.f00d": "yes", "s2.beef": "no"}
-        assert ("s3", "a row that fits several files") in [
-            (entry.id, entry.reason) for entry in dataset.skipped
-        ]
+        assert ("s3", "a row that fits several files") in [(entry.id, entry.reason) for entry in dataset.skipped]
         assert any("before its first dot" in note for note in dataset.summary()["notes"])
 
 

@@ -36,9 +36,7 @@ def test_every_item_gets_its_own_label_however_the_table_is_saved(
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([("Label", "SLIDE_ID"), *rows])
     dataset = shop.ingest(text.getvalue().encode(encoding))
     assert dict(zip(dataset.ids, dataset.items["label"].to_pylist(), strict=True)) == cohort
-    assert (
-        dataset.fingerprint == shop.ingest(shop.table([("slide_id", "label"), *cohort.items()])).fingerprint
-    )
+    assert dataset.fingerprint == shop.ingest(shop.table([("slide_id", "label"), *cohort.items()])).fingerprint
 
 
 @settings(seeded, max_examples=150)

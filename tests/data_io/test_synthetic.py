@@ -16,9 +16,7 @@ def test_the_signal_is_learnable_but_not_perfect(tmp_path, write, ingest):
     dataset = ingest(files.source, tmp_path / "data", labels=files.labels, synthetic=True)
     width = dataset.shapes[0, -1]
     means = np.array([dataset.array(item).reshape(-1, width).mean(axis=0) for item in range(len(dataset))])
-    scores = cross_val_score(
-        LogisticRegression(), means, dataset.labels, groups=dataset.patients, cv=GroupKFold()
-    )
+    scores = cross_val_score(LogisticRegression(), means, dataset.labels, groups=dataset.patients, cv=GroupKFold())
     assert 0.75 < scores.mean() < 0.98
     assert "The data is synthetic." in dataset.summary()["notes"]
 
