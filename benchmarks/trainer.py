@@ -119,12 +119,8 @@ def main():
         }
         if datasets["TCGA lung"] is None:
             print("Skipping TCGA lung: HISTOTUNE_DATA does not name a folder that holds tcga_lung.")
-        print(
-            f"Milliseconds per bag. `precision: auto` is {product_dtype('auto', torch.device('cpu'))} here.\n"
-        )
-        print(
-            "| Case | Plain | torchmil | Ours | Ratio | Ours, float32 | Ratio | Target |\n" + "|---" * 8 + "|"
-        )
+        print(f"Milliseconds per bag. `precision: auto` is {product_dtype('auto', torch.device('cpu'))} here.\n")
+        print("| Case | Plain | torchmil | Ours | Ratio | Ours, float32 | Ratio | Target |\n" + "|---" * 8 + "|")
         cases = [case for case in CASES if arguments.only in str(case) and datasets[case.data] is not None]
         met = [report(case, *measure(case, datasets[case.data], arguments.rounds)) for case in cases]
     return 0 if all(met) else 1

@@ -45,9 +45,7 @@ class Autograd:
     ) -> Tensor:
         self._masks.start(key)
         with self._autocast:
-            output: Output = (
-                functional_call(self._module, tensors, (bag, mask)) if tensors else self._module(bag, mask)
-            )
+            output: Output = functional_call(self._module, tensors, (bag, mask)) if tensors else self._module(bag, mask)
         streams = [(share, logits.float()) for share, logits in output.streams or [(1.0, output.logits)]]
         loss = self._objective.loss(output.logits.float(), streams, targets)
         if output.auxiliary_loss is not None:

@@ -57,9 +57,7 @@ def _bits(values: Tensor) -> Tensor:
     return values.view(_SAME_SIZE_INTEGER[values.dtype])
 
 
-def _onednn_linear(
-    inputs: Tensor, weight: Tensor, bias: Sequence[Tensor | None], activation: str
-) -> list[Tensor]:
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Sequence[Tensor | None], activation: str) -> list[Tensor]:
     linear = torch.ops.mkldnn._linear_pointwise
     return [linear(*operands, activation, [], "") for operands in zip(inputs, weight, bias, strict=True)]
 

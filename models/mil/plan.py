@@ -109,4 +109,6 @@ def resample(starts: Indices, lengths: Indices, sizes: Indices, random: np.rando
         else random.permutation(max(length, size))[:size]
         for length, size in zip(lengths.tolist(), sizes.tolist(), strict=True)
     ]
-    return np.concatenate(draws) % np.repeat(lengths, sizes) + np.repeat(starts, sizes)
+    # Without a random shift, the first positions of a short range would be the ones that repeat.
+    shifted = np.concatenate(draws) + np.repeat(random.integers(lengths), sizes)
+    return shifted % np.repeat(lengths, sizes) + np.repeat(starts, sizes)

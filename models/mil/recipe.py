@@ -37,9 +37,7 @@ class MilRecipe(Recipe):
         trainer = Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
         return train_in_stacks(trainer, splits)
 
-    def infer(
-        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
-    ) -> Inference:
+    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
         predictions = self._predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
         return Inference(predictions.logits.numpy().reshape(-1, classes), predictions.embeddings.numpy())
 

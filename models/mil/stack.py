@@ -18,9 +18,7 @@ class Stack:
     def __init__(self, modules: Sequence[nn.Module], device: torch.device) -> None:
         self.modules = modules
         tensors = [dict(module.named_parameters()) | dict(module.named_buffers()) for module in modules]
-        stacked = {
-            name: torch.stack([own[name].detach() for own in tensors]).to(device) for name in tensors[0]
-        }
+        stacked = {name: torch.stack([own[name].detach() for own in tensors]).to(device) for name in tensors[0]}
         self._shapes = {name: stacked[name].shape for name in stacked if tensors[0][name].requires_grad}
         self.flat_weights = torch.cat([stacked[name].flatten() for name in self._shapes])
         self.flat_gradients = torch.zeros_like(self.flat_weights)
@@ -38,9 +36,7 @@ class Stack:
     def views(self, flat: Tensor) -> dict[str, Tensor]:
         """Name the pieces of a buffer that is laid out like `flat_weights`."""
         pieces = flat.split([shape.numel() for shape in self._shapes.values()])
-        return {
-            name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
-        }
+        return {name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)}
 
     def span(self, prefix: str, flat: Tensor) -> Tensor:
         """The stretch of such a buffer that holds the submodule whose names start with `prefix`."""

@@ -1,7 +1,6 @@
 """The one training loop: a stack of splits, each with its own weights, taking one bag per step."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +16,7 @@ from .objective import Objective
 from .part import TrainingPart, shared_ranks
 from .plan import Augmentation, Source
 from .predictor import Predictor
+from .process import denormals_flushed, keep_freed_memory
 from .stack import Stack
 from .store import open_store
 from .training import MilTraining
@@ -41,9 +41,11 @@ class Trainer:
 
     def train(self, splits: Sequence[Split]) -> list[Progress]:
         """Train `splits` as one stack, and predict their held-out items."""
+        keep_freed_memory()
         source = self._source(splits)
+        gpus = [self.device] if self.device.type == "cuda" else []
         # Seeding the global generators covers initialisation, and whatever an unstacked module draws.
-        with _own_generators(self.device), _denormals_flushed(), torch.no_grad():
+        with torch.random.fork_rng(gpus), denormals_flushed(), torch.no_grad():
             stack = Stack([self._new_module(part) for part in source.parts], self.device)
             losses = self._fit(stack, source).tolist()
             return [
@@ -64,6 +66,7 @@ class Trainer:
             is_last = epoch == training.epochs - 1
             for batch in batches.epoch(shared_ranks(context.seed, epoch, context.epoch_size)):
                 loss = gradient(batch, is_last)
+                del batch  # The next one can then reuse its memory, which is still in the cache.
                 stack.step(learning_rate, training.weight_decay)
                 if is_last and loss is not None:
                     total_loss += loss
@@ -72,9 +75,7 @@ class Trainer:
 
     def _source(self, splits: Sequence[Split]) -> Source:
         # bfloat16 would round away a feature whose spread is small beside its mean.
-        store = open_store(
-            self.dataset, torch.float32 if self.training.standardise else self.dtype, self.device
-        )
+        store = open_store(self.dataset, torch.float32 if self.training.standardise else self.dtype, self.device)
         for split in splits:
             store.load(split.train)
         return Source(store, [TrainingPart(store, split, self.context.seed) for split in splits])
@@ -87,9 +88,7 @@ class Trainer:
         return self.network.build(self.dataset.feature_dim, part.classes).to(self.device)
 
     def _predictor(self, module: nn.Module, part: TrainingPart) -> Predictor:
-        standardiser = (
-            torch.from_numpy(part.standardiser).to(self.device) if self.training.standardise else None
-        )
+        standardiser = torch.from_numpy(part.standardiser).to(self.device) if self.training.standardise else None
         return Predictor(module.eval(), standardiser, self.objective, self.network.stackable, self.device)
 
     def _score(self, split: Split, predictor: Predictor, train_loss: float) -> Progress:
@@ -108,20 +107,3 @@ def _require_finite(values: Tensor, activity: str) -> None:
             f"{activity} gave numbers that are not finite. "
             "Lower training.learning_rate, or set training.standardise if the features are large."
         )
-
-
-@contextmanager
-def _own_generators(device: torch.device) -> Iterator[None]:
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        yield
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """Weight decay takes unused weights into the denormal range, where many CPUs are very slow."""
-    was_flushing = torch.tensor(1e-40, dtype=torch.float32).mul(1).item() == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_flushing)

@@ -14,9 +14,7 @@ from ..stack import Stack
 
 
 class DsmilGradient:
-    def __init__(
-        self, stack: Stack, objective: Objective, dtype: torch.dtype, instance_weight: float
-    ) -> None:
+    def __init__(self, stack: Stack, objective: Objective, dtype: torch.dtype, instance_weight: float) -> None:
         self._weights = stack.tensors
         self._gradients = stack.gradients
         self._objective = objective
@@ -79,12 +77,11 @@ class _LinearQuery:
 
     def backward(self, d_similarity: Tensor) -> None:
         bags, critical_rows, keys = self._saved
+        del self._saved
         d_direction = thin_product(d_similarity, bags)
         d_queries = bmm(d_direction, self._weight.mT).mul_(self._scale)
         torch.sum(d_queries, dim=1, out=self._d_bias)
-        bmm(
-            torch.cat([keys, d_queries], 1).mT, torch.cat([d_direction, critical_rows], 1), out=self._d_weight
-        )
+        bmm(torch.cat([keys, d_queries], 1).mT, torch.cat([d_direction, critical_rows], 1), out=self._d_weight)
 
 
 class _MlpQuery:
@@ -112,6 +109,7 @@ class _MlpQuery:
 
     def backward(self, d_similarity: Tensor) -> None:
         bags, critical, hidden, queries, thin_queries, keys = self._saved
+        del self._saved
         d_weight_in, d_bias_in, d_weight_out, d_bias_out = self._d_layers
         d_products = d_similarity.mul_(self._scale).to(keys.dtype)
         d_queries = bmm(d_products.mT, keys)
