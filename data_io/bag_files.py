@@ -111,7 +111,7 @@ def _read_h5(path: Path, rows: int | None) -> Content:
         features = _stored(file[key])
         coords = _stored(file["coords"]) if "coords" in file else None
         attributes = {**file.attrs, **(coords.attrs if coords is not None else {}), **features.attrs}
-        bag = as_bag(features if rows else _mapped(path, features), rows)
+        bag = as_bag(features, rows)
         placed = None
         # Early versions of STAMP name no unit, and used several.
         if rows is None and coords is not None and (key == "features" or "unit" in attributes):
@@ -125,12 +125,6 @@ def _stored(dataset: Any) -> Any:
     if dataset.id.get_storage_size() * (_BEST_COMPRESSION if is_filtered else 1) < dataset.nbytes:
         raise BadFileError(f"declares the shape {dataset.shape} but does not hold that many values")
     return dataset
-
-
-def _mapped(path: Path, dataset: Any) -> Any:
-    """Mapping saves a copy. Only a dataset in one piece has an offset."""
-    offset = dataset.id.get_offset()
-    return np.memmap(path, dataset.dtype, "r", offset, dataset.shape) if offset else dataset
 
 
 def _feature_key(keys: list[str]) -> str:

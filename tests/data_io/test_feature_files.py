@@ -49,16 +49,6 @@ def compressed_h5(shop, name, bag):
         file.create_dataset("features", data=bag, chunks=(1, 4), compression="gzip")
 
 
-def h5_with_user_block(shop, name, bag):
-    with h5py.File(shop.path(f"{name}.h5"), "w", userblock_size=512) as file:
-        file["features"] = bag.astype(">f4")
-
-
-def chunked_with_user_block(shop, name, bag):
-    with h5py.File(shop.path(f"{name}.h5"), "w", userblock_size=512) as file:
-        file.create_dataset("features", data=bag, chunks=(1, 4))
-
-
 def numpy_in_pt(shop, name, bag):
     torch.save(bag, shop.path(f"{name}.pt"))
 
@@ -80,8 +70,6 @@ def odd_npy(shop, name, bag):
         slideflow,
         dsmil,
         compressed_h5,
-        h5_with_user_block,
-        chunked_with_user_block,
         numpy_in_pt,
         legacy_pt,
         odd_npy,
