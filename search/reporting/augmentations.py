@@ -13,6 +13,7 @@ from ..tracking import recipe_columns
 from ..trial import Trial
 from . import drawing
 from .content import Section, Table
+from .history import complete_baseline
 from .wording import last_part, setting, shareable
 
 _MOST_SERIES = 6
@@ -33,23 +34,21 @@ def augmentations_section(status: Status) -> Section | None:
     if set(by_method) <= {"none"}:
         return None
     is_grid = status.description.space["sampler"] == "grid"
-    grid, comparison = drawing.panels(len(by_method), height=2.9), status.findings.get("comparison")
+    grid, baseline = drawing.panels(len(by_method), height=2.9), complete_baseline(status.trials)
     for axes, (method, results) in zip(grid, by_method.items(), strict=True):
         _draw_method(axes, results, is_grid)
         axes.set_title(drawing.label(method, 44))
-        if comparison:
-            baseline = next(trial for trial in status.trials if trial.baseline)
+        if baseline:
             axes.axhline(baseline.metrics["accuracy"], **drawing.GUIDE)
     for axes in grid[::3]:
         axes.set_ylabel("accuracy")
     caption = "Each dot is a complete trial's mean over splits, and its bar one standard deviation."
-    caption += " The dashed line is the baseline." * bool(comparison)
+    caption += " The dashed line is the baseline." * bool(baseline)
     rows = [_row(method, result) for method, results in by_method.items() for result in results]
     return Section(
         "Augmentations",
         "After figure 2 of the MixUp-MIL paper (Gadermayr et al. 2023). Pruned trials are left out."
-        + " Other parameters differ between these trials too; a grid search holds them still."
-        * (not is_grid),
+        + " Other parameters differ between these trials too; a grid search holds them still." * (not is_grid),
         [drawing.picture(grid[0], "Accuracy by method and strength", caption)],
         [Table("augmentations", rows, shown=False)],
     )
@@ -74,7 +73,7 @@ def _draw_method(axes: Axes, results: Sequence[_Result], is_grid: bool) -> None:
         style = drawing.series_style(number) | {"linestyle": "-" if is_grid else "", "markersize": 4.5}
         handles.append(axes.errorbar(x[members], means, deviations, linewidth=1, elinewidth=0.7, **style)[0])
     if any(series):
-        axes.legend(handles, [drawing.label(name, 48) for name in series], fontsize=7.5)
+        axes.legend(handles, [drawing.label(name, 48) for name in series], fontsize=7.5, loc="lower left")
     if all(isinstance(value, float) for value in values) and 0 < 20 * x.min() < x.max():
         drawing.use_log_scale(axes)
     axes.set_xlabel(last_part(strength or ""))
@@ -104,9 +103,7 @@ def _series(results: Sequence[_Result], strength: str | None, is_grid: bool) -> 
     series: dict[str, list[int]] = defaultdict(list)
     for position, result in enumerate(results):
         choices = (
-            f"{last_part(name)} {setting(result.settings[name])}"
-            for name in dividers
-            if name in result.settings
+            f"{last_part(name)} {setting(result.settings[name])}" for name in dividers if name in result.settings
         )
         series[", ".join(choices)].append(position)
     return series if len(series) <= _MOST_SERIES else {"": list(range(len(results)))}
@@ -114,7 +111,7 @@ def _series(results: Sequence[_Result], strength: str | None, is_grid: bool) -> 
 
 def _value_counts(results: Sequence[_Result]) -> dict[str, int]:
     names = dict.fromkeys(name for result in results for name in result.settings)
-    return {name: len({str(result.settings.get(name)) for result in results}) for name in names}
+    return {name: len({str(one.settings[name]) for one in results if name in one.settings}) for name in names}
 
 
 def _row(method: str, result: _Result) -> dict[str, Any]:

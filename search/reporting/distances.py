@@ -23,11 +23,10 @@ def distances_section(run: Run, dataset: Dataset) -> Section:
     labels = run.cohort.labels
     items, descriptors = _sample_patches(dataset, labels, random)
     matrix = euclidean_distances(descriptors)
-    distances = {
-        name: random.permutation(matrix[np.triu(pairs, 1)])[:_PAIRS]
-        for name, pairs in _kinds_of_pair(items, labels[items], run.description.classes)
-    }
-    distances = {name: values for name, values in distances.items() if len(values)}
+    distances: dict[str, Floats] = {}
+    for name, pairs in _kinds_of_pair(items, labels[items], run.description.classes):
+        if len(values := matrix[np.triu(pairs, 1)]):
+            distances[name] = values[random.permutation(len(values))[:_PAIRS]]
     rows = [
         {"pair": name, "pairs": len(values), "mean": float(values.mean())}
         | {key: float(np.quantile(values, share)) for key, share in _QUANTILES.items()}
@@ -47,16 +46,12 @@ def _sample_patches(dataset: Dataset, labels: Indices, random: np.random.Generat
     """A few descriptors from a few slides of each class, and the item that each came from."""
     classes = np.unique(labels[labels >= 0])
     per_class = max(2, _SLIDES // len(classes))
-    slides = np.concatenate(
-        [random.permutation(np.flatnonzero(labels == one))[:per_class] for one in classes]
-    )
+    slides = np.concatenate([random.permutation(np.flatnonzero(labels == one))[:per_class] for one in classes])
     bags = [bag[random.permutation(len(bag))[:_PATCHES_PER_SLIDE]] for bag in map(dataset.array, slides)]
     return np.repeat(slides, list(map(len, bags))), np.concatenate(bags, dtype=np.float64)
 
 
-def _kinds_of_pair(
-    items: Indices, labels: Indices, classes: list[str]
-) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+def _kinds_of_pair(items: Indices, labels: Indices, classes: list[str]) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     same_slide, same_class = items[:, None] == items, labels[:, None] == labels
     yield "different classes", ~same_class
     yield "different slides", ~same_slide

@@ -1,5 +1,6 @@
 """What each parameter did to the score, and how much it mattered."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ from .content import Picture, Section, Table
 from .history import comparable_score
 from .wording import metric_name, setting
 
-_FEWEST_FOR_IMPORTANCE = 12
+_FEWEST_TRIES = 10
 _TOP_SHARE = 0.25
 
 
@@ -38,28 +39,27 @@ def effects_section(status: Status) -> Section | None:
         for trial in status.trials
         if trial.params and (score := comparable_score(trial, objectives)) is not None
     ]
-    tried = {name for point in points for name in point.trial.params}
-    if not tried:
+    tries = Counter(name for point in points for name in point.trial.params)
+    if not tries:
         return None
     text = (
         "Pruned trials count here, at their projected score: leaving them out would hide the settings that "
         "did badly. A parameter inside a branch is judged on the trials that took the branch. Several "
         "parameters change from one trial to the next, so read these as hints, not as controlled experiments."
     )
-    effects = _effects([one for one, _ in parameters(tree) if one.name in tried], points, metric)
-    if len(points) < _FEWEST_FOR_IMPORTANCE or len({point.score for point in points}) == 1:
-        reason = (
-            f"Importance needs at least {_FEWEST_FOR_IMPORTANCE} sampled trials, with scores that differ."
-        )
-        return Section("Parameters", f"{text} {reason}", [effects])
-    shares = _importances(tree, points, metric)
-    rows = [{"parameter": name, "importance": share} for name, share in shares.items()]
-    return Section(
-        "Parameters", text, [_bars(shares, metric), effects], [Table("importance", rows, shown=False)]
-    )
+    effects = _effects([one for one, _ in parameters(tree) if one.name in tries], points, metric)
+    # On a branch that few trials took, chance alone gives a parameter most of the importance.
+    judged = [name for name, count in tries.items() if count >= _FEWEST_TRIES]
+    if len(judged) < len(tries):
+        text += f" A parameter gets an importance once {_FEWEST_TRIES} trials have used it."
+    if not judged or len({point.score for point in points}) == 1:
+        return Section("Parameters", text, [effects])
+    shares = _importances(tree, judged, points, metric)
+    rows = [{"parameter": name, "importance": share, "trials": tries[name]} for name, share in shares.items()]
+    return Section("Parameters", text, [_bars(shares, metric), effects], [Table("importance", rows, shown=False)])
 
 
-def _importances(tree: Tree, points: list[_Point], metric: str) -> dict[str, float]:
+def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str) -> dict[str, float]:
     by_name = distributions(tree, (one.name for one, _ in parameters(tree)))
     with quiet_optuna():
         study = optuna.create_study(direction="maximize")
@@ -71,7 +71,8 @@ def _importances(tree: Tree, points: list[_Point], metric: str) -> dict[str, flo
             )
             for point in points
         )
-        return get_param_importances(study, evaluator=PedAnovaImportanceEvaluator(target_quantile=_TOP_SHARE))
+        evaluator = PedAnovaImportanceEvaluator(target_quantile=_TOP_SHARE)
+        return get_param_importances(study, evaluator=evaluator, params=names)
 
 
 def _bars(shares: dict[str, float], metric: str) -> Picture:
@@ -106,9 +107,7 @@ def _effects(shown: list[Parameter], points: list[_Point], metric: str) -> Pictu
 def _draw_effect(axes: Axes, parameter: Parameter, points: list[_Point]) -> None:
     values = [point.trial.params[parameter.name] for point in points]
     scores = np.array([point.score for point in points])
-    x = np.array(
-        [parameter.values.index(value) for value in values] if parameter.kind == "choice" else values
-    )
+    x = np.array([parameter.values.index(value) for value in values] if parameter.kind == "choice" else values)
     if parameter.kind == "choice":
         for place in np.unique(x):
             axes.hlines(np.median(scores[x == place]), place - 0.3, place + 0.3, color=drawing.INK, zorder=3)

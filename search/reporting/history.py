@@ -24,9 +24,11 @@ def history_section(status: Status, best: Trial) -> Section:
 
 def comparable_score(trial: Trial, objectives: Sequence[str]) -> float | None:
     """The lead objective as the sampler saw it, which for a pruned trial is projected to a full one."""
-    return (
-        trial.sampler_values[objectives.index(lead_objective(objectives))] if trial.sampler_values else None
-    )
+    return trial.sampler_values[objectives.index(lead_objective(objectives))] if trial.sampler_values else None
+
+
+def complete_baseline(trials: Sequence[Trial]) -> Trial | None:
+    return next((trial for trial in trials if trial.baseline and trial.state == "complete"), None)
 
 
 def _history(status: Status, best: Trial) -> Picture:
@@ -37,15 +39,11 @@ def _history(status: Status, best: Trial) -> Picture:
             scores = np.array([comparable_score(trial, objectives) for trial in shown])
             entries[name] = axes.scatter([trial.number for trial in shown], scores, **style)
     candidates = contenders(status.trials)
-    record = sign(metric) * np.maximum.accumulate(
-        [sign(metric) * trial.metrics[metric] for trial in candidates]
-    )
+    record = sign(metric) * np.maximum.accumulate([sign(metric) * trial.metrics[metric] for trial in candidates])
     numbers = [trial.number for trial in candidates] + [status.trials[-1].number]
-    (entries["best so far"],) = axes.step(
-        numbers, [*record, record[-1]], where="post", color=INK, linewidth=1
-    )
-    if comparison := status.findings.get("comparison"):
-        entries["baseline"] = axes.axhline(comparison["baseline"], **GUIDE)
+    (entries["best so far"],) = axes.step(numbers, [*record, record[-1]], where="post", color=INK, linewidth=1)
+    if baseline := complete_baseline(status.trials):
+        entries["baseline"] = axes.axhline(baseline.metrics[metric], **GUIDE)
     entries["winner"] = axes.scatter(best.number, best.metrics[metric], **WINNER)
     axes.set(xlabel="trial", ylabel=axis_title(metric))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -66,13 +64,11 @@ def _front(trials: Sequence[Trial], best: Trial) -> Picture:
     complete = [trial for trial in trials if trial.state == "complete"]
     entries = {
         "complete": axes.scatter(*points(complete), **COMPLETE),
-        "front": axes.plot(
-            *points(front), color=BLUE, linewidth=1, marker="o", markersize=9, fillstyle="none"
-        )[0],
+        "front": axes.plot(*points(front), color=BLUE, linewidth=1, marker="o", markersize=9, fillstyle="none")[0],
         "winner": axes.scatter(*points([best]), **WINNER),
     }
-    if baseline := [trial for trial in complete if trial.baseline]:
-        entries["baseline"] = axes.scatter(*points(baseline), marker="x", color=INK, zorder=5)
+    if baseline := complete_baseline(trials):
+        entries["baseline"] = axes.scatter(*points([baseline]), marker="x", color=INK, zorder=5)
     for trial, x, y in zip(front, *points(front), strict=True):
         axes.annotate(str(trial.number), (x, y), (-7, 6), textcoords="offset points", ha="right", fontsize=8)
     axes.set(xlabel=axis_title("ece"), ylabel=axis_title("accuracy"))

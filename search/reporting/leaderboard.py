@@ -60,8 +60,7 @@ def leaderboard(run: Run, status: Status) -> Leaderboard:
     current = status.best and status.findings.get("best") == status.best.number
     tied = set(status.findings["indistinguishable"] if current else ())
     entries = [
-        Entry(ranks.get(trial.number), trial, *_interval(run, trial, metric), trial.number in tied)
-        for trial in listed
+        Entry(ranks.get(trial.number), trial, *_interval(run, trial, metric), trial.number in tied) for trial in listed
     ]
     others = [name for name in dict.fromkeys([*run.objectives, "accuracy", "auc", "ece"]) if name != metric]
     return Leaderboard(metric, others, entries, len(complete))

@@ -1,7 +1,7 @@
 """The report's sections in reading order, and the page that shows them."""
 
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
@@ -23,24 +23,20 @@ from .reruns import Rerun, rerun_sections
 from .winner import sites_section, winner_section
 
 
-def build_page(
-    run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]
-) -> tuple[str, list[Table]]:
+def build_page(run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]) -> tuple[str, list[Table]]:
     """The HTML, and the tables that it links to."""
     board = leaderboard(run, status)
     with report_style():
         sections = [section for section in _sections(run, status, dataset, reruns) if section]
     opening_tables = [table for table in (board.table(), all_trials(status.trials)) if table.rows]
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "metric": wording.metric_name,
         "setting": wording.setting,
         "last_part": wording.last_part,
         "cell": wording.cell,
     }
-    html = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+    html = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         about=run.description,
         status=status,
         facts=facts(run, status),
@@ -53,9 +49,7 @@ def build_page(
     return html, opening_tables + [table for section in sections for table in section.tables]
 
 
-def _sections(
-    run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]
-) -> Iterator[Section | None]:
+def _sections(run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]) -> Iterator[Section | None]:
     if best := status.best:
         yield history_section(status, best)
         yield effects_section(status)

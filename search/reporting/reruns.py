@@ -31,19 +31,13 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
     several = sorted(final.glob(f"config-*/{METRICS_FILE}"), key=lambda path: (len(str(path)), path))
     files = [final / METRICS_FILE] if (final / METRICS_FILE).is_file() else several
     if not files:
-        raise InputError(
-            f"{final} is not a rerun: it has no {METRICS_FILE}. Give the --out folder of a rerun."
-        )
+        raise InputError(f"{final} is not a rerun: it has no {METRICS_FILE}. Give the --out folder of a rerun.")
     reruns = []
     for number, file in enumerate(files, start=1):
         metrics = read_versioned(file, FORMAT_VERSION)
         if metrics["fingerprint"] != status.description.fingerprint:
-            raise InputError(
-                f"{final} was trained on another dataset than {status.path}. Give a rerun of this search."
-            )
-        reruns.append(
-            Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics)
-        )
+            raise InputError(f"{final} was trained on another dataset than {status.path}. Give a rerun of this search.")
+        reruns.append(Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics))
     return reruns
 
 
@@ -51,8 +45,8 @@ def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[
     if not reruns:
         yield Section(
             "Test scores",
-            "No score above comes from a test part. Export the winner, rerun it, and give the rerun's folder "
-            "to histotune report --final. That adds its test scores and a t-SNE of its learned features.",
+            "No score above comes from a test part. Export the winner, rerun it, and write this report again "
+            "with --final and the rerun's folder. That adds its test scores and a t-SNE of its features.",
         )
         return
     yield _test_section([rerun for rerun in reruns if "test" in rerun.metrics])
@@ -68,17 +62,13 @@ def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[
 def _name(metrics: dict[str, Any], status: Status) -> str | None:
     """A trial's number means nothing without its scores: the config may come from a sibling search."""
     number = metrics["trial"]
-    ours = any(
-        trial.number == number and trial.metrics == metrics["trial_validation"] for trial in status.trials
-    )
+    ours = any(trial.number == number and trial.metrics == metrics["trial_validation"] for trial in status.trials)
     return f"trial {number}" if ours else None
 
 
 def _test_section(tested: Sequence[Rerun]) -> Section:
     if not tested:
-        return Section(
-            "Test scores", "The rerun had no test part. Quote the corrected estimate in the verdict."
-        )
+        return Section("Test scores", "The rerun had no test part. Quote the corrected estimate in the verdict.")
     rows: Rows = [
         {"model": rerun.name, "metric": metric_name(name), "test score": score}
         | dict(zip(("95% low", "95% high"), rerun.metrics["test_intervals"][name], strict=True))
@@ -104,9 +94,7 @@ def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:
     if len(np.unique(features, axis=0)) < _FEWEST_POINTS:
         return None
     start = "pca" if features.shape[1] > 1 else "random"
-    points = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init=start, random_state=0).fit_transform(
-        features
-    )
+    points = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init=start, random_state=0).fit_transform(features)
     axes = canvas(4.2 + 0.07 * len(classes))
     entries = {
         name: axes.scatter(*points[labels == name].T, s=18, alpha=0.8, linewidths=0, **series_style(number))

@@ -12,7 +12,7 @@ from ..predictions import Cases
 from ..record import Run
 from ..trial import Trial
 from .content import Picture, Rows, Section, Table
-from .drawing import BLUE, GUIDE, INK, canvas, label, legend, picture, series_style
+from .drawing import BLUE, GUIDE, INK, canvas, label, legend, name_ticks, picture, series_style
 from .wording import metric_name
 
 _CLASSES_AT_HALF_WIDTH = 8
@@ -87,9 +87,7 @@ def _reliability(bins: Rows, ece: float, floor: float) -> Picture:
         "perfect calibration": axes.plot([start, 1], [start, 1], **GUIDE)[0],
         "the winner": axes.plot(confidence, accuracy, color=BLUE, linewidth=1)[0],
     }
-    axes.scatter(
-        confidence, accuracy, 12 + 260 * counts / counts.max(), color=BLUE, linewidths=0, clip_on=False
-    )
+    axes.scatter(confidence, accuracy, 12 + 260 * counts / counts.max(), color=BLUE, linewidths=0, clip_on=False)
     axes.set(xlabel="confidence in the predicted class", ylabel="share of predictions that were right")
     axes.set_title(f"ECE {ece:.3f}, floor {floor:.3f}")
     legend(axes, entries)
@@ -118,8 +116,7 @@ def _roc(cases: Cases, classes: Sequence[str]) -> Picture:
     return picture(
         axes,
         "ROC",
-        "Each named class against the rest. A pooled curve's AUC can differ from the leaderboard's mean "
-        "over splits.",
+        "Each named class against the rest. A pooled curve's AUC can differ from the leaderboard's mean over splits.",
     )
 
 
@@ -140,11 +137,9 @@ def _confusion(counts: Floats, classes: Sequence[str]) -> Picture:
             color=colour,
             size=7 if wide else 9.5,
         )
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    name_ticks(axes, names)
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="predicted class", ylabel="true class")
     axes.invert_yaxis()
     axes.grid(False)
-    return picture(
-        axes, "Confusion matrix", "Counts of predictions, shaded by their share of the true class."
-    )
+    return picture(axes, "Confusion matrix", "Counts of predictions, shaded by their share of the true class.")

@@ -1,9 +1,11 @@
 """Writing a run's report, and attaching it to MLflow."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import get_args
+from unittest import mock
 
 from filelock import FileLock, Timeout
 
@@ -101,8 +103,10 @@ def _attach(run: Run, paths: list[Path]) -> list[str]:
         # Two writers would each create the runs that MLflow lacks.
         if not alone:
             return ["A search is running, so the report is not in MLflow. Repeat this command when it ends."]
-        with chatter_to(run.path / LOG_FILE):
+        # MLflow's own retries would wait minutes for a server that is down, and the mirror retries anyway.
+        with (
+            chatter_to(run.path / LOG_FILE),
+            mock.patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0"),
+        ):
             problem = Mirror(run, run.description.tracking_uri, run.path.parent).close(paths)
-    return (
-        [f"MLflow did not take the report ({problem}). Repeat this command to try again."] if problem else []
-    )
+    return [f"MLflow did not take the report ({problem}). Repeat this command to try again."] if problem else []
