@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from .trial import Trial
 SEARCH_TAG = "histotune.search"
 TRIAL_TAG = "histotune.trial"
 _STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_NEUTRAL_STRENGTHS = {"beta": 0.0, "sigma": 0.0, "q": 1.0}
 
 
 class MlflowView:
@@ -43,7 +45,8 @@ class MlflowView:
         tags |= {key: text for key, text in {"cause": trial.cause, "flags": ", ".join(trial.flags)}.items() if text}
         run_id = self._open(str(trial.number), name, trial.started, tags)
         ended = trial.started + trial.seconds
-        _log(self._client, run_id, list(self._trial_metrics(trial)), recipe_columns(trial.config), ended)
+        params = neutral_columns(self._run.description.space["task"]) | recipe_columns(trial.config)
+        _log(self._client, run_id, list(self._trial_metrics(trial)), params, ended)
         self._client.set_terminated(run_id, _STATUSES[trial.state], _milliseconds(ended))
         self._shown.add(str(trial.number))
 
@@ -141,6 +144,19 @@ def recipe_columns(recipe: dict[str, Any]) -> dict[str, Any]:
             if key != "name":
                 params[f"{step['name']}.{key}" if f"augmentation.{key}" in params else f"augmentation.{key}"] = value
     return params
+
+
+@cache
+def neutral_columns(task: str) -> dict[str, float]:
+    """The strengths at which the task's augmentations change nothing, for a trial that does not use them.
+
+    MLflow's parallel coordinates drop a run that lacks a value, or draw it above the largest one.
+    """
+    from ..spaces.tasks import TASKS
+
+    components = TASKS[task].recipe.model_json_schema()["$defs"].values()
+    settings = {name for component in components for name in component.get("properties", ())}
+    return {f"augmentation.{name}": value for name, value in _NEUTRAL_STRENGTHS.items() if name in settings}
 
 
 def _milliseconds(seconds: float) -> int:
