@@ -1,5 +1,6 @@
 """What each parameter did to the score, and how much it mattered."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 
@@ -61,7 +62,9 @@ def effects_section(status: Status) -> Section | None:
 
 def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str) -> dict[str, float]:
     by_name = distributions(tree, (one.name for one, _ in parameters(tree)))
-    with quiet_optuna():
+    with quiet_optuna(), warnings.catch_warnings():
+        # About a lone trial that lacks a parameter, which adds nothing to its importance anyway.
+        warnings.filterwarnings("ignore", "Some regimes for parameter")
         study = optuna.create_study(direction="maximize")
         study.add_trials(
             optuna.create_trial(

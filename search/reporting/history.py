@@ -1,5 +1,6 @@
 """How the search went: scores in trial order, and accuracy against calibration."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from ..trial import Trial
 from .content import Picture, Section
 from .drawing import BLUE, COMPLETE, GUIDE, INK, PRUNED, WINNER, canvas, legend, picture
 from .wording import axis_title, metric_name
+
+_MOST_NUMBERED = 6
 
 
 def history_section(status: Status, best: Trial) -> Section:
@@ -69,13 +72,15 @@ def _front(trials: Sequence[Trial], best: Trial) -> Picture:
     }
     if baseline := complete_baseline(trials):
         entries["baseline"] = axes.scatter(*points([baseline]), marker="x", color=INK, zorder=5)
-    for trial, x, y in zip(front, *points(front), strict=True):
+    numbered = front[:: math.ceil(len(front) / _MOST_NUMBERED)]
+    for trial, x, y in zip(numbered, *points(numbered), strict=True):
         axes.annotate(str(trial.number), (x, y), (-7, 6), textcoords="offset points", ha="right", fontsize=8)
     axes.set(xlabel=axis_title("ece"), ylabel=axis_title("accuracy"))
     axes.margins(0.1)
+    axes.locator_params(axis="x", nbins=5)
     legend(axes, entries)
     return picture(
         axes,
         "Accuracy against calibration error",
-        "No other trial beats a numbered one on both. The best corner is the top left.",
+        "No other trial beats a ringed one on both. Numbers name trials, and the top left is best.",
     )
