@@ -41,8 +41,8 @@ class Case:
 CASES = [
     Case("1024 x 512", "mlp", False, splits=4, epochs=20, target=4),
     Case("1024 x 512", "mlp", True, splits=4, epochs=20, target=4),
-    Case("1024 x 512", "linear", False, splits=4, epochs=20, target=10),
-    Case("1024 x 512", "linear", True, splits=4, epochs=20, target=7),
+    Case("1024 x 512", "linear", False, splits=4, epochs=40, target=10),
+    Case("1024 x 512", "linear", True, splits=4, epochs=40, target=7),
     Case("TCGA lung", "mlp", False, splits=2, epochs=5, target=3),
     Case("TCGA lung", "mlp", False, splits=4, epochs=5, target=3),
     Case("TCGA lung", "mlp", False, splits=32, epochs=2, target=3),
@@ -56,17 +56,17 @@ def milliseconds_per_bag(work, bags):
     return (time.process_time() - start) / bags * 1e3
 
 
-def our_timer(case, dataset, splits, precision):
+def our_timer(case, dataset, splits, precision, epochs):
     recipe = MilRecipe.model_validate(
         {
             "model": {"query": case.query},
             "augmentation": {"name": "intra_mixup", "alpha": "multilinear", "beta": 1} if case.mixup else [],
-            "training": {"epochs": case.epochs, "precision": precision},
+            "training": {"epochs": epochs, "precision": precision},
         }
     )
     context = Context(seed=0, epoch_size=max(len(split.train) for split in splits))
     # Bags that a shorter split redraws to keep up with the stack are not counted as work done.
-    bags = case.epochs * sum(len(split.train) for split in splits)
+    bags = epochs * sum(len(split.train) for split in splits)
     return partial(milliseconds_per_bag, lambda: list(recipe.train(dataset, splits, context)), bags)
 
 
@@ -87,7 +87,9 @@ def measure(case, dataset, rounds):
     """Median times of the plain loop, torchmil, ours, and ours in float32. A first round warms up."""
     splits = patient_splits(dataset, case.splits)
     timers = [baseline_timer(case, dataset, splits[0], network) for network in (PlainDsmil, TorchmilDsmil)]
-    timers += [our_timer(case, dataset, splits, precision) for precision in ("auto", "float32")]
+    timers.append(our_timer(case, dataset, splits, "auto", case.epochs))
+    # Shorter, to keep the run brief; set-up and prediction then count for more, against us.
+    timers.append(our_timer(case, dataset, splits, "float32", max(1, case.epochs // 4)))
     times = [[timer() for timer in timers] for _ in range(1 + rounds)][1:]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 

@@ -53,6 +53,11 @@ def through_tanh_(gradient: Tensor, outputs: Tensor) -> Tensor:
     return torch.ops.aten.tanh_backward.grad_input(gradient, outputs, grad_input=gradient)
 
 
+def through_softmax(gradient: Tensor, outputs: Tensor) -> Tensor:
+    """Carry `gradient` back through the softmax over the last axis that gave `outputs`."""
+    return torch.ops.aten._softmax_backward_data.default(gradient, outputs, -1, outputs.dtype)
+
+
 def _bits(values: Tensor) -> Tensor:
     return values.view(_SAME_SIZE_INTEGER[values.dtype])
 

@@ -39,9 +39,7 @@ def planted_bags(lengths, classes=2, features=6):
 def recipe(model, augmentation=(), calibration=None, **training):
     """A short float32 recipe that also takes components from outside the registry."""
     training = {"epochs": 2, "learning_rate": 3e-3, "precision": "float32"} | training
-    return OpenRecipe(
-        model=model, augmentation=augmentation, training=training, calibration=calibration or {}
-    )
+    return OpenRecipe(model=model, augmentation=augmentation, training=training, calibration=calibration or {})
 
 
 def train(recipe, dataset, splits=SPLITS, seed=0, epoch_size=12):

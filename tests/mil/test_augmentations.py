@@ -37,9 +37,7 @@ def assert_equally_frequent(values, categories):
 
 def numbered(folder, length):
     """One bag whose instances hold their own position."""
-    return write_bags(
-        folder, [np.arange(length, dtype=np.float32)[:, None], np.zeros((1, 1), np.float32)], [0, 1]
-    )
+    return write_bags(folder, [np.arange(length, dtype=np.float32)[:, None], np.zeros((1, 1), np.float32)], [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -93,9 +91,7 @@ def test_linear_intra_mixup_joins_two_random_instances(tmp_path, concentration):
 def test_multilinear_intra_mixup_weights_each_feature_by_itself(tmp_path, concentration):
     zeros_and_ones = np.repeat(np.float32([[0], [1]]), 16, axis=1)
     mixup = {"name": "intra_mixup", "alpha": "multilinear", "beta": 1, "concentration": concentration}
-    rows = np.concatenate(
-        [bag for bag, _ in draw(write_bags(tmp_path, [zeros_and_ones] * 2, [0, 1]), mixup, 1000)]
-    )
+    rows = np.concatenate([bag for bag, _ in draw(write_bags(tmp_path, [zeros_and_ones] * 2, [0, 1]), mixup, 1000)])
     weights = rows[rows.std(axis=1) > 0]
     assert len(weights) / len(rows) == pytest.approx(0.5, abs=0.04)
     assert_follows(weights, stats.beta(concentration, concentration))
@@ -116,9 +112,7 @@ def test_inter_mixup_joins_two_bags_with_one_weight(tmp_path, pairs):
     instances = np.split(np.eye(29, dtype=np.float32), np.cumsum(lengths)[:-1])
     owner = np.repeat(np.eye(4), lengths, axis=0)
     partners, weights = [], []
-    for bag, target in draw(
-        write_bags(tmp_path, instances, labels), {"name": "inter_mixup", "pairs": pairs}, 1200
-    ):
+    for bag, target in draw(write_bags(tmp_path, instances, labels), {"name": "inter_mixup", "pairs": pairs}, 1200):
         first, shares = lengths.index(len(bag)), bag @ owner
         np.testing.assert_allclose(shares, np.broadcast_to(shares[0], shares.shape), atol=1e-6)
         np.testing.assert_allclose(target, shares[0] @ np.eye(2)[labels], atol=1e-6)

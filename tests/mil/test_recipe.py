@@ -56,9 +56,7 @@ def test_held_out_items_do_not_reach_the_weights(ragged, tmp_path):
     bags, labels = planted_bags(RAGGED_LENGTHS, classes=3)
     bags[12:], labels[12:] = [100 * bag[:2] for bag in bags[12:]], 0
     config = recipe(Dsmil(), USES_OTHER_BAGS, standardise=True, class_weighting="balanced")
-    (original,), (changed,) = (
-        train(config, d, SPLITS[:1]) for d in (ragged, write_bags(tmp_path, bags, labels))
-    )
+    (original,), (changed,) = (train(config, d, SPLITS[:1]) for d in (ragged, write_bags(tmp_path, bags, labels)))
     torch.testing.assert_close(original.weights, changed.weights, atol=0, rtol=0)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import torch
-from mil.cohorts import SPLITS, planted_bags, recipe, train, write_bags
+from mil.cohorts import RAGGED_LENGTHS, SPLITS, planted_bags, recipe, train, write_bags
 from mil.modules import AutogradDsmil
 from torch.nn import functional
 
@@ -21,9 +21,7 @@ def record_visits(dataset):
 
     class Spy(Augmentation):
         def apply(self, bags, part):
-            visits[tuple(part.items)] += np.searchsorted(
-                ends, bags.rows.inputs[0][bags.starts], "right"
-            ).tolist()
+            visits[tuple(part.items)] += np.searchsorted(ends, bags.rows.inputs[0][bags.starts], "right").tolist()
             return bags
 
     return Spy(), visits
@@ -72,9 +70,7 @@ def per_bag_loop(config, dataset, split, start, order):
     counts = np.bincount(dataset.labels[split.train])
     class_weights = counts.mean() / counts if training.class_weighting == "balanced" else np.ones_like(counts)
     weights = {name: value.clone().requires_grad_() for name, value in start.items() if "network" in name}
-    trained = [
-        value for name, value in weights.items() if config.model.instance_weight or "instance" not in name
-    ]
+    trained = [value for name, value in weights.items() if config.model.instance_weight or "instance" not in name]
     adam = torch.optim.Adam(trained, training.learning_rate, (0.5, 0.9), weight_decay=training.weight_decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, training.epochs, 5e-6)
     for epoch in np.split(np.array(order), training.epochs):
@@ -82,17 +78,12 @@ def per_bag_loop(config, dataset, split, start, order):
         losses = []
         for item, label in zip(epoch, dataset.labels[epoch], strict=True):
             adam.zero_grad()
-            loss = (
-                bag_loss(dsmil_streams(weights, bags[item], config.model), label, config)
-                * class_weights[label]
-            )
+            loss = bag_loss(dsmil_streams(weights, bags[item], config.model), label, config) * class_weights[label]
             loss.backward()
             adam.step()
             losses.append(loss.item())
         schedule.step()
-    held_out = [
-        probabilities(dsmil_streams(weights, bags[item], config.model), config) for item in split.held_out
-    ]
+    held_out = [probabilities(dsmil_streams(weights, bags[item], config.model), config) for item in split.held_out]
     return weights, torch.stack(held_out), np.mean(losses)
 
 
@@ -103,13 +94,9 @@ def assert_matches_loop(dataset, splits, model, **settings):
     results = train(config, dataset, splits, epoch_size=epoch_size)
     starts = train(recipe(model, epochs=1, learning_rate=1e-30), dataset, splits, epoch_size=epoch_size)
     for split, result, start in zip(splits, results, starts, strict=True):
-        weights, held_out, loss = per_bag_loop(
-            config, dataset, split, start.weights, visits[tuple(split.train)]
-        )
+        weights, held_out, loss = per_bag_loop(config, dataset, split, start.weights, visits[tuple(split.train)])
         assert max((weights[name] - start.weights[name]).abs().max() for name in weights) > 2e-3
-        torch.testing.assert_close(
-            {name: result.weights[name] for name in weights}, weights, atol=2e-5, rtol=0
-        )
+        torch.testing.assert_close({name: result.weights[name] for name in weights}, weights, atol=2e-5, rtol=0)
         torch.testing.assert_close(torch.tensor(result.logits).softmax(1), held_out, atol=2e-5, rtol=0)
         assert result.diagnostics["train_loss"] == pytest.approx(loss, abs=2e-5)
 
@@ -134,6 +121,11 @@ def test_matches_on_bags_large_enough_for_the_fused_layers(tmp_path):
     dataset = write_bags(tmp_path, *planted_bags([600, 520, 700, 30], features=128))
     splits = [Split(0, np.arange(3), np.array([3])), Split(1, np.arange(2, 4), np.arange(2))]
     assert_matches_loop(dataset, splits, Dsmil())
+
+
+def test_matches_with_many_classes(tmp_path):
+    dataset = write_bags(tmp_path, *planted_bags(RAGGED_LENGTHS, classes=5))
+    assert_matches_loop(dataset, SPLITS, Dsmil())
 
 
 def test_every_order_of_bags_is_equally_likely(ragged):

@@ -8,9 +8,12 @@ import torch
 from torch import Tensor, bmm
 
 from ..batches import Batch
-from ..layers import dense, for_thin_products, product, thin_product, through_relu_, through_tanh_
+from ..layers import dense, for_thin_products, product, thin_product, through_relu_, through_softmax, through_tanh_
 from ..objective import Objective
 from ..stack import Stack
+
+# There is a vote for each pair of classes, so with more they cost more than they save.
+_FEW_CLASSES = 3
 
 
 class DsmilGradient:
@@ -29,9 +32,9 @@ class DsmilGradient:
 
     def __call__(self, batch: Batch, wants_loss: bool) -> Tensor | None:
         bags, weights, gradients = for_thin_products(batch.bags), self._weights, self._gradients
+        scores, votes = self._scores(bags)
         # Padding repeats a real instance, so the maximum needs no mask.
-        critical = thin_product(weights["instance.weight"], bags.mT).max(dim=2).indices
-        critical = critical.add_(self._split_numbers, alpha=bags.shape[1]).view(-1)
+        critical = scores.max(dim=2).indices.add_(self._split_numbers, alpha=bags.shape[1]).view(-1)
         critical_rows = _rows(bags, critical).float()
         streams = [(critical_rows * weights["instance.weight"]).sum(dim=2).add_(weights["instance.bias"])]
         if self._query is None:
@@ -42,19 +45,34 @@ class DsmilGradient:
             embedding = thin_product(attention, bags).view(len(bags), 1, -1)
             streams.append((embedding * weights["head.weight"]).sum(dim=2).add_(weights["head.bias"]))
             d_instance, d_head = self._slopes(streams, batch.targets)
-            self._query.backward(self._through_pooling(d_head, embedding, attention, bags))
+            d_attention = self._through_head(d_head, embedding, bags, votes)
+            self._query.backward(through_softmax(d_attention, attention))
         if self._instance_weight > 0:
             gradients["instance.bias"].copy_(d_instance)
             torch.mul(d_instance.unsqueeze(2), critical_rows, out=gradients["instance.weight"])
         return self._loss(streams, batch.targets) if wants_loss else None
 
-    def _through_pooling(self, d_head: Tensor, embedding: Tensor, attention: Tensor, bags: Tensor) -> Tensor:
-        """Fill the head's gradients, and return the derivative by the similarities."""
+    def _scores(self, bags: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Each instance's scores and, if classes are few, its votes: the head applied to it alone.
+
+        The votes come almost free in this pass over the bags, and save a pass on the way back.
+        """
+        instance = self._weights["instance.weight"]
+        splits, classes, features = instance.shape
+        if self._query is None or classes > _FEW_CLASSES:
+            return thin_product(instance, bags.mT), None
+        head = self._weights["head.weight"].view(splits, -1, features)
+        both = thin_product(torch.cat([instance, head], dim=1), bags.mT)
+        return both[:, :classes], both[:, classes:].view(splits, classes, -1)
+
+    def _through_head(self, d_head: Tensor, embedding: Tensor, bags: Tensor, votes: Tensor | None) -> Tensor:
+        """Fill the head's gradients, and return the derivative by the attention."""
         self._gradients["head.bias"].copy_(d_head)
         torch.mul(d_head.unsqueeze(2), embedding, out=self._gradients["head.weight"])
+        if votes is not None:
+            return (d_head.unsqueeze(2) * votes).sum(dim=1).view(*d_head.shape, -1)
         d_embedding = bmm(d_head.unsqueeze(1), self._weights["head.weight"]).view(*d_head.shape, -1)
-        d_attention = thin_product(d_embedding, bags.mT)
-        return torch.ops.aten._softmax_backward_data.default(d_attention, attention, 2, torch.float32)
+        return thin_product(d_embedding, bags.mT)
 
     def _loss(self, streams: list[Tensor], targets: Tensor) -> Tensor:
         logits = streams[-1].lerp(streams[0], self._instance_weight)
