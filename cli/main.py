@@ -1,5 +1,6 @@
 """The `histotune` command. Each command imports what it needs when it runs, so `--help` answers at once."""
 
+import os
 import signal
 import sys
 
@@ -25,6 +26,8 @@ for command in (report.report, finals.rerun, finals.evaluate, finals.predict):
 def main() -> None:
     # A scheduler's SIGTERM cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Arrow's own allocator reserves a gigabyte of a job's memory limit.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         app()
     except Exception as error:

@@ -101,8 +101,7 @@ def _score(trial: "Trial", name: str) -> str:
 
 
 def _choices(trial: "Trial") -> str:
-    pairs = [
-        f"{name.rpartition('.')[2]}={f'{value:.3g}' if isinstance(value, float) else value}"
-        for name, value in trial.params.items()
-    ]
+    from ..search.wording import last_part, setting
+
+    pairs = [f"{last_part(name)}={setting(value)}" for name, value in trial.params.items()]
     return " ".join(["baseline"] * trial.baseline + pairs + [f"[{flag}]" for flag in trial.flags])

@@ -49,7 +49,9 @@ class Replay:
         complete = contenders(trials)
         # A trial that was stopped in mid-training was far behind, and its model is not the config's.
         raced = [trial for trial in trials if trial.state == "pruned" and trial.work == trial.splits]
+        # In order of number: were survivors first, they would win the ties.
         candidates = complete + [trial for trial in raced if ONE_CLASS not in trial.flags]
+        candidates.sort(key=lambda trial: trial.number)
         shared_splits = min(trial.splits for trial in complete + raced)
 
         def shared_cases(trial: Trial) -> Cases:

@@ -40,6 +40,8 @@ class Store:
 
     def __init__(self, uri: str | None, folder: Path) -> None:
         keep_private()
+        # MLflow's own retries wait minutes for a server that is down, and can create a run twice.
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         from mlflow import MlflowClient
 
         if uri is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data_io.dataset import Dataset
-from ..data_io.errors import InputError
+from ..data_io.errors import InputError, listing
 from ..data_io.inputs import open_inputs
 from . import final
 from .csv_files import write_csv
@@ -15,8 +15,6 @@ from .frozen import FrozenModel
 from .predictions import Cohort, Predictions
 from .resampling import scores_with_intervals
 from .storage import read_table
-
-_NAMED_AT_MOST = 5
 
 
 def predict(model: Path | str, source: Path | str, out: Path | str | None = None) -> list[dict[str, Any]]:
@@ -80,7 +78,7 @@ def _overlaps(folder: Path, dataset: Dataset, ids_collide: bool) -> list[str]:
             reported.update(names)
             problems.append(
                 f"{len(names)} item(s) of {dataset.path} have the same {what} as one that trained the model, "
-                f"such as {', '.join(names[:_NAMED_AT_MOST])}. Ingest the cohort without them. {remedy}".strip()
+                f"such as {listing(names)}. Ingest the cohort without them. {remedy}".strip()
             )
     return problems
 

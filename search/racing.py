@@ -59,7 +59,11 @@ class Referee:
         }
 
     def after_block(self, cases: Cases) -> Stop | None:
-        """Stop a trial that, on the same splits, trails a leader on some objective and leads it on none."""
+        """Stop a trial that, on the same splits, trails a leader on some objective and leads it on none.
+
+        Ruling out a worthwhile lead is enough. Waiting for proof of a deficit would let every near-copy of
+        the leader, of which TPE proposes many, run in full.
+        """
         gains = self._gains(cases)
         for leader in self._front:
             theirs = {name: values[: len(gains[name])] for name, values in self._front_gains[leader.number].items()}

@@ -23,6 +23,8 @@ _OBJECT_STORE_BYTES = 2**30
 def prepare_ray(address: str | None) -> None:
     """Import Ray with private settings. That also installs its log handler, which `chatter_to` can then replace."""
     keep_private()
+    # Otherwise a plain SIGTERM prints a native stack trace, as if Ray had crashed.
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
     if address is None and "RAY_AUTH_MODE" not in os.environ:
         # Ray reads these once per process, so they stay for later sessions.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))

@@ -76,7 +76,7 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
     """Create or resume the run, as its only writer."""
     if check_resumable(out, plan) is None:
         _create(out, plan, name)
-    lock = FileLock(out / ".lock", blocking=False)
+    lock = FileLock(out / record.LOCK_FILE, blocking=False)
     try:
         lock.acquire()
     except Timeout:

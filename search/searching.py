@@ -79,7 +79,7 @@ def checked_plan(
     plan = make_plan(load_space(space, [*overrides, *[f"trials={trials}"] * (trials is not None)]), data)
     check_resumable(out, plan)
     plan.dataset.verify()
-    for recipe in plan.space.corners() + [plan.space.baseline()] * bool(plan.space.settings.baseline):
+    for recipe in plan.space.corners():
         recipe.fetch()
     return plan
 

@@ -42,7 +42,9 @@ class MlflowView:
             return
         name = f"{self._run.description.name}-{'baseline' if trial.baseline else trial.number}"
         tags = {TRIAL_TAG: str(trial.number), "mlflow.parentRunId": self._parent, "state": trial.state}
-        tags |= {key: text for key, text in {"cause": trial.cause, "flags": ", ".join(trial.flags)}.items() if text}
+        # An error's own text could name a slide, so only its type goes out.
+        cause = (trial.cause or "").partition(":")[0]
+        tags |= {key: text for key, text in {"cause": cause, "flags": ", ".join(trial.flags)}.items() if text}
         run_id = self._open(str(trial.number), name, trial.started, tags)
         ended = trial.started + trial.seconds
         params = neutral_columns(self._run.description.space["task"]) | recipe_columns(trial.config)

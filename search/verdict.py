@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..data_io.errors import counted, listing
 from .trial import Trial
-
-_NAMED_AT_MOST = 12
+from .wording import metric_name
 
 
 def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
@@ -14,7 +14,7 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
         return []
     best, metric = trials[findings["best"]], findings["estimate"]["metric"]
     return [
-        _against_baseline(best, trials, findings["comparison"], metric),
+        _against_baseline(best, findings["comparison"], metric),
         _estimate(best, findings["estimate"]),
         *_ties(findings["indistinguishable"], trials),
         *_sites(findings["sites"], best, metric),
@@ -24,16 +24,15 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
     ]
 
 
-def _against_baseline(best: Trial, trials: Sequence[Trial], comparison: dict[str, Any] | None, metric: str) -> str:
+def _against_baseline(best: Trial, comparison: dict[str, Any] | None, metric: str) -> str:
     if best.baseline:
         return "No trial beat the baseline, so the baseline is the winner."
     if comparison is None:
         return f"Trial {best.number} is the winner. There is no complete baseline to compare it with."
     finding = "is better than" if comparison["better"] else "won, but is not shown to be better than"
     return (
-        f"Trial {best.number} {finding} the baseline ({metric} {trials[0].metrics[metric]:.3f}). Allowing for the "
-        f"selection, it gains {comparison['gain']:+.3f} "
-        f"(90% interval {comparison['low']:+.3f} to {comparison['high']:+.3f})."
+        f"Trial {best.number} {finding} the baseline. Allowing for the selection, its gain in {metric_name(metric)} "
+        f"is {comparison['gain']:+.3f} (90% interval {comparison['low']:+.3f} to {comparison['high']:+.3f})."
     )
 
 
@@ -41,7 +40,7 @@ def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
     metric = estimate["metric"]
     method = "by nested cross-validation" if estimate["method"] == "nested" else "corrected for picking the best"
     return (
-        f"Expect {metric} {estimate['value']:.3f} on new patients (95% interval {estimate['low']:.3f} to "
+        f"Expect {metric_name(metric)} {estimate['value']:.3f} on new patients (95% interval {estimate['low']:.3f} to "
         f"{estimate['high']:.3f}), {method}. The winner's uncorrected validation score is {best.metrics[metric]:.3f}."
     )
 
@@ -49,8 +48,8 @@ def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
 def _ties(tied: list[int], trials: Sequence[Trial]) -> Iterator[str]:
     others = sum(trial.state == "complete" for trial in trials) - 1
     if tied:
-        named = ", ".join(map(str, tied[:_NAMED_AT_MOST])) + (" and more" if len(tied) > _NAMED_AT_MOST else "")
-        yield f"Of {others} other complete trial(s), {len(tied)} cannot be told apart from the winner: {named}."
+        of_others = counted(others, "other complete trial")
+        yield f"Of {of_others}, {len(tied)} cannot be told apart from the winner: {listing(tied)}."
     elif others:
         yield "Every other complete trial is clearly behind the winner."
 
@@ -71,12 +70,12 @@ def _sites(sites: dict[str, Any] | None, best: Trial, metric: str) -> Iterator[s
 
 def _site_score(by_site: float, by_patient: float, metric: str) -> str:
     return (
-        f"With whole sites held out the winner's {metric} is {by_site:.3f}, against {by_patient:.3f} with patients "
-        "held out. Splits by patient let a model score by recognising a hospital's stain and scanner, which is no "
-        "help at a new hospital."
+        f"With whole sites held out the winner's {metric_name(metric)} is {by_site:.3f}, against {by_patient:.3f} "
+        "with patients held out. Splits by patient let a model score by recognising a hospital's stain and scanner, "
+        "which is no help at a new hospital."
     )
 
 
 def _collapses(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
     for flag, count in Counter(flag for trial in trials for flag in trial.flags).items():
-        yield f"{count} trial(s) collapsed ({flag}){', the winner among them' * (flag in best.flags)}."
+        yield f"{counted(count, 'trial')} collapsed ({flag}){', the winner among them' * (flag in best.flags)}."

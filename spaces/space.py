@@ -63,11 +63,13 @@ class Space:
     def baseline(self) -> Recipe:
         """The space's fixed values, defaults for its open ones, and no augmentation."""
         written = _fixed_part(self.tree) | {"augmentation": []}
-        return self.recipe(overlay(written, self.settings.baseline if self.settings.baseline is not True else {}))
+        changes = self.settings.baseline
+        return self.recipe(overlay(written, changes) if isinstance(changes, dict) else written)
 
     def corners(self) -> list[Recipe]:
-        """Recipes that between them reach every branch, every choice and both ends of every range."""
-        return [self.recipe(plain(filled)) for filled in _corners(self.tree)]
+        """The baseline, and recipes that between them reach every branch, choice and end of a range."""
+        baseline = [self.baseline()] if self.settings.baseline else []
+        return baseline + [self.recipe(plain(filled)) for filled in _corners(self.tree)]
 
 
 def build_space(document: dict[str, Any], source: str) -> Space:

@@ -1,7 +1,8 @@
 """The multi-scale task: consistency training of an image classifier (Han et al.)."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar
+from functools import cache
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -39,19 +40,15 @@ class MultiscaleRecipe(Recipe):
         return int(self.training.memory_gb * 1e9)
 
     def fetch(self) -> None:
-        # Building the network also shows that the weights, the image size and the stages suit the backbone.
-        cpu = torch.device("cpu")
-        with seeded_torch(np.random.default_rng(0), cpu):
-            self.build_network(2, cpu)
+        model = self.model
+        _try_backbone(model.backbone, model.weights, model.image_size, model.trainable_stages)
 
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
         with memory_reused():
             for split in splits:
                 yield from Trainer(self, dataset, split, context).run()
 
-    def infer(
-        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str
-    ) -> Inference:
+    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
         with memory_reused(), seeded_torch(np.random.default_rng(0), torch.device(device)):
             network = self.build_network(classes, torch.device(device), weights)
             # Each item is seen once, so a cache with no budget will do.
@@ -59,3 +56,14 @@ class MultiscaleRecipe(Recipe):
 
     def build_network(self, classes: int, device: torch.device, saved: Weights | None = None) -> Network:
         return Network(self.model, classes, device, product_dtype(self.training.precision, device), saved)
+
+
+@cache
+def _try_backbone(backbone: str, weights: str, image_size: int, trainable_stages: int | Literal["all"]) -> None:
+    """Building a network fetches its weights, and shows that they, the size and the stages suit the backbone."""
+    model = MultiscaleModel(
+        backbone=backbone, weights=weights, image_size=image_size, trainable_stages=trainable_stages
+    )
+    cpu = torch.device("cpu")
+    with seeded_torch(np.random.default_rng(0), cpu):
+        Network(model, 2, cpu, torch.float32, None)

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from ..summary import Status
 from ..tracking import recipe_columns
 from ..trial import Trial
+from ..wording import last_part, setting, shareable
 from . import drawing
 from .content import Section, Table
 from .history import complete_baseline
-from .wording import last_part, setting, shareable
 
 _MOST_SERIES = 6
 

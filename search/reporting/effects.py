@@ -17,10 +17,10 @@ from ..chatter import quiet_optuna
 from ..selection import lead_objective
 from ..summary import Status
 from ..trial import Trial
+from ..wording import metric_name, setting
 from . import drawing
 from .content import Picture, Section, Table
 from .history import comparable_score
-from .wording import metric_name, setting
 
 _FEWEST_TRIES = 10
 _TOP_SHARE = 0.25

@@ -9,7 +9,7 @@ import numpy as np
 from ...data_io.errors import counted, listing
 from ..record import Run
 from ..summary import Status
-from .wording import metric_name
+from ..wording import metric_name
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from ...models.metrics import sign
 from ..selection import contenders, lead_objective, pareto_front
 from ..summary import Status
 from ..trial import Trial
+from ..wording import axis_title, metric_name
 from .content import Picture, Section
 from .drawing import BLUE, COMPLETE, GUIDE, INK, PRUNED, WINNER, canvas, legend, picture
-from .wording import axis_title, metric_name
 
 _MOST_NUMBERED = 6
 

@@ -10,8 +10,8 @@ from ..resampling import scores_with_intervals
 from ..selection import lead_objective
 from ..summary import Status
 from ..trial import Trial
+from ..wording import shareable
 from .content import Table
-from .wording import shareable
 
 _LEADERS = 15
 

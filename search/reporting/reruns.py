@@ -12,9 +12,9 @@ from ...data_io.errors import InputError
 from ..final import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
 from ..storage import read_table, read_versioned
 from ..summary import Status
+from ..wording import metric_name
 from .content import Picture, Rows, Section, Table
 from .drawing import canvas, legend, picture, series_style
-from .wording import metric_name
 
 _FEWEST_POINTS = 4
 

@@ -11,9 +11,9 @@ from ..estimate import ece_floor
 from ..predictions import Cases
 from ..record import Run
 from ..trial import Trial
+from ..wording import metric_name
 from .content import Picture, Rows, Section, Table
 from .drawing import BLUE, GUIDE, INK, canvas, label, legend, name_ticks, picture, series_style
-from .wording import metric_name
 
 _CLASSES_AT_HALF_WIDTH = 8
 

@@ -1,11 +1,9 @@
 """Writing a run's report, and attaching it to MLflow."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import get_args
-from unittest import mock
 
 from filelock import FileLock, Timeout
 
@@ -15,7 +13,7 @@ from ..chatter import chatter_to
 from ..csv_files import write_csv
 from ..findings import update_findings
 from ..mirror import Mirror
-from ..record import LOG_FILE, Run
+from ..record import LOCK_FILE, LOG_FILE, Run
 from ..storage import write_bytes
 from ..summary import status
 from .content import Table, TableName
@@ -75,7 +73,7 @@ def _find_dataset(run: Run, data: Dataset | Path | str | None) -> Dataset | None
 @contextmanager
 def _as_only_writer(run: Run) -> Iterator[bool]:
     """Holds the run's lock and gives True, unless a search has it."""
-    lock = FileLock(run.path / ".lock", blocking=False)
+    lock = FileLock(run.path / LOCK_FILE, blocking=False)
     with suppress(Timeout):
         lock.acquire()
     try:
@@ -103,10 +101,6 @@ def _attach(run: Run, paths: list[Path]) -> list[str]:
         # Two writers would each create the runs that MLflow lacks.
         if not alone:
             return ["A search is running, so the report is not in MLflow. Repeat this command when it ends."]
-        # MLflow's own retries would wait minutes for a server that is down, and the mirror retries anyway.
-        with (
-            chatter_to(run.path / LOG_FILE),
-            mock.patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0"),
-        ):
+        with chatter_to(run.path / LOG_FILE):
             problem = Mirror(run, run.description.tracking_uri, run.path.parent).close(paths)
     return [f"MLflow did not take the report ({problem}). Repeat this command to try again."] if problem else []

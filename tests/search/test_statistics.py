@@ -24,7 +24,8 @@ def simulated(skill, random, patients=40, splits=10, sharpness=1.0):
 
 def finished(number, cases, state="complete"):
     metrics = cases.summary(["accuracy", "ece", "brier"]).metrics
-    return Trial(number, {}, {}, number == 0, state, metrics, splits=len(set(cases.splits)))
+    splits = len(set(cases.splits))
+    return Trial(number, {}, {}, number == 0, state, metrics, splits=splits, work=splits)
 
 
 def race(all_cases):

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Any
 
-from ...models.metrics import sign
+from ..models.metrics import sign
 
 _METRICS = {"auc": "AUC", "auprc": "AUPRC", "ece": "ECE", "nll": "NLL", "f1": "F1", "brier": "Brier score"}
 
