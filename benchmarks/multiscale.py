@@ -128,15 +128,11 @@ def parse_options():
 
 def main():
     options = parse_options()
-    print(
-        f"{options.backbone}, {SIZE} px, {VIEWS} views, batch {options.batch_size}, torch {torch.__version__}"
-    )
+    print(f"{options.backbone}, {SIZE} px, {VIEWS} views, batch {options.batch_size}, torch {torch.__version__}")
     seconds = {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        link_tiles(
-            Path(os.environ["HISTOTUNE_DATA"]).resolve() / "kather5000", folder / "tiles", options.images
-        )
+        link_tiles(Path(os.environ["HISTOTUNE_DATA"]).resolve() / "kather5000", folder / "tiles", options.images)
         ingest_images(folder / "tiles", out=folder / "dataset")
         for name in options.only:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:

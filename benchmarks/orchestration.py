@@ -17,7 +17,7 @@ import numpy as np
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import search
 from histotune.search.mlflow_store import Store
-from histotune.search.ray_session import ray_session
+from histotune.search.session import ray_session
 
 SPACE = {
     "evaluation": {"splits": 1},

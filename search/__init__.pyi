@@ -7,5 +7,6 @@ from .predicting import predict as predict
 from .reporting.writing import report as report
 from .rerunning import rerun as rerun
 from .searching import search as search
+from .session import ray_session as ray_session
 from .summary import status as status
 from .viewer import ui as ui

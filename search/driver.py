@@ -57,12 +57,10 @@ class Driver:
             return None
         trial = self._waiting.popleft()
         trial.started, trial.curve = time.time(), []
+        splits = len(self._plan.folds)
+        trial.block_ends = blocks(splits) if self._can_prune(trial) else [splits]
         self._attempts[trial.number] = _Attempt(trial)
         return trial
-
-    def block_ends(self, trial: Trial) -> list[int]:
-        splits = len(self._plan.folds)
-        return blocks(splits) if self._can_prune(trial) else [splits]
 
     def receive(self, number: int, report: Report) -> bool:
         """Take in a worker's report. Returns whether the trial goes on."""

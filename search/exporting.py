@@ -52,6 +52,7 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "splits": about.splits_hash,
         "run": str(run.path),
         "trial": trial.number,
+        "block_ends": trial.block_ends,
         "validation": trial.metrics if trial.state == "complete" else {},
         "versions": about.versions,
     } | ({"fold_winners": fold_winners} if fold_winners else {})

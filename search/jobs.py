@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Job:
     assignment: Assignment
     config: dict[str, Any]
     also_predict: Indices = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    block_ends: Sequence[int] = ()
+    """Where to cut the splits into pieces that train together. By default, wherever fills the slots."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ def run_jobs(jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress |
 
 
 def _pieces(job: Job, count: int) -> list[Job]:
-    parts = (job.assignment.splits[start::count] for start in range(count))
+    splits = job.assignment.splits
+    ends = job.block_ends or np.linspace(0, len(splits), count + 1, dtype=int)
+    parts = (splits[start:end] for start, end in pairwise([0, *ends, len(splits)]))
     return [replace(job, assignment=replace(job.assignment, splits=part)) for part in parts if part]
 
 

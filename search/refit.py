@@ -44,7 +44,7 @@ class Refit:
 
     def jobs(self) -> list[Job]:
         """By group, then by seed. The first seed is the search's, which repeats the trial."""
-        whole = Assignment.of(self.plan)
+        whole, origin = Assignment.of(self.plan), self.plan.space.settings.origin
         return [
             Job(
                 replace(
@@ -54,6 +54,7 @@ class Refit:
                 ),
                 group.config,
                 group.test,
+                origin.block_ends if origin and seed == self.seeds[0] else (),
             )
             for group in self.groups
             for seed in self.seeds

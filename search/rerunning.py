@@ -23,9 +23,9 @@ from .jobs import OnProgress, run_jobs
 from .mlflow_store import Store, chosen_tracking_uri
 from .plan import Plan, make_plan
 from .privacy import keep_private
-from .ray_session import prepare_ray, ray_session
 from .record import RUN_FILE, Run
 from .refit import Refit
+from .session import prepare_ray, ray_session
 from .splits import folds_hash
 from .tracking import show_rerun
 

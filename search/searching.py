@@ -19,9 +19,9 @@ from .mlflow_store import chosen_tracking_uri
 from .nested import nested_estimate
 from .plan import Plan, make_plan
 from .privacy import keep_private
-from .ray_session import prepare_ray, ray_session
 from .record import LOG_FILE, Run
 from .recording import check_resumable, open_recorder
+from .session import prepare_ray, ray_session
 from .sites import score_with_sites_held_out, site_signal
 from .slots import find_slots
 from .summary import Status, status

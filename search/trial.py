@@ -18,6 +18,8 @@ class Trial:
     metrics: dict[str, float] = field(default_factory=dict)
     """Validation scores. A pruned trial's cover only what it had trained, and are not comparable."""
     deviations: dict[str, float] = field(default_factory=dict)
+    block_ends: list[int] = field(default_factory=list)
+    """The split counts after which it reports. The splits of a block train together."""
     splits: int = 0
     """How many splits have predictions."""
     work: float = 0.0

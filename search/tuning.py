@@ -107,7 +107,7 @@ class _Link:
             # A trial in flight may yet lose its worker and need another.
             return None if self._numbers else Searcher.FINISHED
         self._numbers[tune_id] = trial.number
-        return {"order": json.dumps({"config": trial.config, "block_ends": self._driver.block_ends(trial)})}
+        return {"order": json.dumps({"config": trial.config, "block_ends": trial.block_ends})}
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
         return bool(self._guarded(lambda: self._driver.receive(self._numbers[tune_id], result[_REPORT])))

@@ -18,7 +18,7 @@ def search_inline(space, dataset, out, overrides=()):
     with quiet_optuna(), open_recorder(Path(out), plan, Path(out).name, None) as recorder:
         driver = Driver(plan, recorder, lambda trial: None)
         while trial := driver.start_next():
-            for report in run_trial(assignment, trial.config, driver.block_ends(trial)):
+            for report in run_trial(assignment, trial.config, trial.block_ends):
                 if not driver.receive(trial.number, report):
                     break
         update_findings(recorder.run)

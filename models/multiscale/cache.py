@@ -55,9 +55,7 @@ class RowCache:
             table.session = self._session
         missing = [number for number in numbers.tolist() if not table or number not in table.slots]
         fresh = dict(zip(missing, compute(np.array(missing)).cpu(), strict=True)) if missing else {}
-        found = [
-            fresh[n] if n in fresh or not table else table.rows[table.slots[n]] for n in numbers.tolist()
-        ]
+        found = [fresh[n] if n in fresh or not table else table.rows[table.slots[n]] for n in numbers.tolist()]
         for number, row in fresh.items():
             self._keep(key, number, row)
         return _stack_keeping_layout(found)

@@ -67,9 +67,7 @@ class MultiscaleModel(Config):
 
     @property
     def has_auxiliary_heads(self) -> bool:
-        return (
-            "consistency_weight" not in self.ignored() and self.consistency_weight + self.auxiliary_weight > 0
-        )
+        return "consistency_weight" not in self.ignored() and self.consistency_weight + self.auxiliary_weight > 0
 
 
 class Heads(nn.Module):
@@ -127,10 +125,7 @@ class Network:
 
     def weights(self) -> Weights:
         """Dense copies, as safetensors needs them."""
-        return {
-            name: tensor.to("cpu", copy=True).contiguous()
-            for name, tensor in self.modules.state_dict().items()
-        }
+        return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in self.modules.state_dict().items()}
 
 
 def _under(prefix: str, weights: Weights) -> Weights:

@@ -78,7 +78,7 @@ def test_json_output_holds_the_documented_keys(journey):
 
 def test_a_rerun_repeats_the_trial_and_scores_only_sealed_patients(journey):
     best = status(journey.folder / "runs/run").best
-    assert journey.metrics["validation"] == pytest.approx(best.metrics, abs=0.01)
+    assert journey.metrics["validation"] == pytest.approx(best.metrics, abs=1e-6)
     assert journey.metrics["by_seed"][0]["validation"] != journey.metrics["by_seed"][1]["validation"]
     rows = rows_of(journey.final / "predictions.csv")
     test, validation = ([row for row in rows if row["part"] == part] for part in ("test", "validation"))

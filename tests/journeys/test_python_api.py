@@ -15,8 +15,8 @@ from histotune.data_io.ingest import ingest_images
 from histotune.data_io.synthetic import write_synthetic_images
 from histotune.search import SearchFailed, export, predict, rerun, search
 from histotune.search.csv_files import write_csv
-from histotune.search.ray_session import ray_session
 from histotune.search.record import Run
+from histotune.search.session import ray_session
 
 
 @pytest.fixture(scope="module", autouse=True)

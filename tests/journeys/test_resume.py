@@ -59,7 +59,7 @@ def test_a_search_that_is_killed_at_several_moments_ends_whole(space, bags, tmp_
             command.send_signal(interruption)
             assert "Traceback" not in command.communicate(timeout=120)[1]
         assert command.returncode == (130 if interruption == signal.SIGINT else -signal.SIGKILL)
-        wait_until(lambda everything=everything: not search.processes() and not any(map(is_alive, everything)), 90)
+        wait_until(lambda everything=everything: not search.processes() and not any(map(is_alive, everything)), 20)
         assert finished.items() <= search.finished().items()
         finished = search.finished()
     assert 6 <= len(finished) < TRIALS
@@ -75,7 +75,7 @@ def test_a_search_that_is_killed_at_several_moments_ends_whole(space, bags, tmp_
         wait_until(lambda: len(search.finished()) == TRIALS)
         command.kill()
     histotune(*search.arguments, env=search.environment)
-    wait_until(lambda: not search.processes(), 90)
+    wait_until(lambda: not search.processes(), 20)
 
     result = status(search.run)
     assert finished.items() <= search.finished().items()

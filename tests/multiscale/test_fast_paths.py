@@ -46,9 +46,7 @@ def test_cached_stages_equal_the_uncached_path(tiny, train, monkeypatch, augment
     np.testing.assert_allclose(train(recipe).logits, uncached.logits, atol=1e-4)
 
     passes, frozen_part = [], Backbone.frozen_part
-    monkeypatch.setattr(
-        Backbone, "frozen_part", lambda s, x: passes.append(x is s.probe) or frozen_part(s, x)
-    )
+    monkeypatch.setattr(Backbone, "frozen_part", lambda s, x: passes.append(x is s.probe) or frozen_part(s, x))
     np.testing.assert_allclose(train(recipe).logits, uncached.logits, atol=1e-4)
     assert all(passes), "a second trial sent images through the frozen stages"
 

@@ -5,14 +5,13 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
 from ..data_io.errors import InputError
 from .privacy import keep_private
+from .reaper import reaped_afterwards
 from .slots import local_node
 
 # Socket paths below the temporary folder must fit in 107 bytes.
@@ -65,13 +64,14 @@ def _embedded() -> Iterator[None]:
 
     node = local_node()
     with ExitStack() as stack:
-        temp = stack.enter_context(_short_temp_folder())
+        temp = _short_temp_folder()
+        stack.enter_context(reaped_afterwards(temp))
         # The only way to a node on loopback: the variable for Ray's processes, the constant for this one.
         stack.enter_context(mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # Threads that spin while they wait are many times slower on a machine that has other work.
         stack.enter_context(mock.patch.dict(os.environ, OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
-        stack.callback(_shut_down, set(psutil.Process().children()))
+        stack.callback(ray.shutdown)
         # Even with the dashboard off, its server starts and probes cloud metadata addresses. No public
         # switch prevents that, so it is made to return its own failure value.
         with mock.patch.object(services, "start_api_server", return_value=(None, None)):
@@ -88,20 +88,7 @@ def _embedded() -> Iterator[None]:
         yield
 
 
-def _short_temp_folder() -> tempfile.TemporaryDirectory[str]:
-    prefix = "histotune-"
-    fits = len(bytes(Path(tempfile.gettempdir(), prefix))) + 8 <= _LONGEST_TEMP_PATH
-    return tempfile.TemporaryDirectory(prefix=prefix, dir=None if fits else "/tmp", ignore_cleanup_errors=True)
-
-
-def _shut_down(earlier_children: set[psutil.Process]) -> None:
-    """Ray leaves busy workers to notice that their node is gone, which they may do minutes later."""
-    import ray
-
-    started = [child for child in psutil.Process().children() if child not in earlier_children]
-    raylets = [child for child in started if child.is_running() and child.name() == "raylet"]
-    descendants = [process for raylet in raylets for process in raylet.children(recursive=True)]
-    ray.shutdown()
-    for process in descendants:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+def _short_temp_folder() -> str:
+    prefix, parent = "histotune-", Path(tempfile.gettempdir()).resolve()
+    fits = len(bytes(parent / prefix)) + 8 <= _LONGEST_TEMP_PATH
+    return tempfile.mkdtemp(prefix=prefix, dir=parent if fits else Path("/tmp").resolve())
