@@ -1,4 +1,4 @@
-# A search on Kather-5000 that two cores finish in a quarter of an hour.
+# A search on Kather-5000 that two cores finish in five minutes.
 task: multiscale
 objective: [f1, ece]
 sampler: grid
@@ -6,7 +6,7 @@ baseline: false
 model:
   backbone: resnet18.tv_in1k
   crops: 0
-  trainable_stages: {choice: [2, all]}
+  trainable_stages: 2
 augmentation: {name: flips}
 training:
   epochs: 8

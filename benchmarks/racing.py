@@ -1,6 +1,6 @@
 """What racing saves and what it costs, beside an unpruned search and random pruning of equal cost.
 
-python -m benchmarks.racing WORK_FOLDER [SEEDS]     (needs HISTOTUNE_DATA; resumes where it stopped)
+python -m benchmarks.racing WORK_FOLDER [SAMPLER] [SEEDS]     (needs HISTOTUNE_DATA; resumes where it stopped)
 """
 
 import json
@@ -42,20 +42,24 @@ RANDOM_TRIALS = slice(1, 10)
 RANDOM_PRUNINGS = 3
 
 
-def search(cohort, seed, folder, pruning):
-    space = SPACE | {"seed": seed, "pruning": pruning}
+def search(cohort, sampler, seed, folder, pruning):
+    space = SPACE | {"sampler": sampler, "seed": seed, "pruning": pruning}
     return search_inline(space, cohort.dataset, folder / ("raced" if pruning else "unpruned")).trials()
 
 
-def one_seed(lung, seed, folder):
+def one_seed(lung, sampler, seed, folder):
     cohort = draw_cohort(lung, PATIENTS, seed, folder / "data")
-    unpruned, raced = search(cohort, seed, folder, False), search(cohort, seed, folder, True)
+    unpruned, raced = (search(cohort, sampler, seed, folder, pruning) for pruning in (False, True))
+
+    scored = {}
 
     def worth(trial):
-        return cohort.score_left_out(SPACE | {"seed": seed}, trial.config, "accuracy")[0]
+        if (key := json.dumps(trial.config)) not in scored:
+            scored[key] = cohort.score_left_out(SPACE | {"seed": seed}, trial.config, "accuracy")[0]
+        return scored[key]
 
     # Random pruning stops as many trials as racing did, at the same points, but picks them blindly. It is
-    # given the unpruned search's proposals, which were guided by full results: an advantage over racing.
+    # given the unpruned search's proposals, which TPE made from full results: an advantage over racing.
     random, survivors = np.random.default_rng(seed), sum(trial.state == "complete" for trial in raced)
     blind = [
         winner([unpruned[0], *random.choice(unpruned[1:], survivors - 1, replace=False)], ["accuracy"])
@@ -71,13 +75,13 @@ def one_seed(lung, seed, folder):
     }
 
 
-def main(work, seeds=20):
+def main(work, sampler="tpe", seeds=20):
     torch.set_num_threads(1)
     lung, results = lung_dataset(work), []
     for seed in range(int(seeds)):
-        result = Path(work, "racing", str(seed), "result.json")
+        result = Path(work, "racing", sampler, str(seed), "result.json")
         if not result.exists():
-            result.write_text(json.dumps(one_seed(lung, seed, result.parent)))
+            result.write_text(json.dumps(one_seed(lung, sampler, seed, result.parent)))
         results.append(json.loads(result.read_text()))
         print(seed, results[-1], flush=True)
     column = {name: np.array([result[name] for result in results]) for name in results[0]}

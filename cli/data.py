@@ -40,6 +40,7 @@ def features(
     drop_leaked: DropLeaked = False,
     skip_bad: SkipBad = False,
     encoder: Annotated[str | None, Option(help="The encoder that made the features, for the record.")] = None,
+    bag_per_patient: Annotated[bool, Option("--bag-per-patient", help="Join each patient's slides.")] = False,
 ) -> None:
     """From a folder of .pt, .h5, .npy or .csv bags, or one long table."""
     arguments = dict(locals())
@@ -98,4 +99,6 @@ def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> No
 
 def _describe(dataset: "Dataset", path: Path) -> None:
     print_dataset(dataset.summary())
-    print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", Path("runs", dataset.path.name))
+    own_splits = ["--set", "evaluation.splits=null"] * (dataset.kind == "bags" and dataset.has_own_splits)
+    run = Path("runs", dataset.path.name)
+    print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", run, *own_splits)

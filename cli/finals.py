@@ -39,7 +39,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score the frozen model on another cohort."""
-    result = api.evaluate(final, data, ids_collide=ids_collide)
+    with Meter("models") as meter:
+        result = api.evaluate(final, data, ids_collide=ids_collide, on_progress=meter)
     if as_json:
         print_json(result)
         return
@@ -54,7 +55,9 @@ def predict(
     out: Annotated[Path, Option(help="The CSV file to write.")],
 ) -> None:
     """Give class probabilities for new slides or images."""
-    print(f"Wrote {len(api.predict(final, source, out))} predictions to {out}.")
+    with Meter("models") as meter:
+        rows = api.predict(final, source, out, on_progress=meter)
+    print(f"Wrote {len(rows)} predictions to {out}.")
 
 
 def _print_final(final: "Final") -> None:

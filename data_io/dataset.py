@@ -115,6 +115,11 @@ class Dataset:
         parts = [np.array(self.items[name].to_pylist()) for name in names]
         return tuple(Fold(*(np.flatnonzero(part == side) for side in SIDES)) for part in parts)
 
+    @property
+    def has_own_splits(self) -> bool:
+        """Whether the data came with more than a test part: several folds, or a validation part."""
+        return len(self.folds) > 1 or any(len(fold.validation) for fold in self.folds)
+
     def array(self, item: int) -> NDArray[Any]:
         """The item's features (float16 or float32) or pixels (uint8): a view of the mapping, not a copy.
 
@@ -160,7 +165,9 @@ class Dataset:
     def _notes(self) -> Iterator[str]:
         if self.synthetic:
             yield "The data is synthetic."
-        if self.patients.tolist() == self.ids:
+        if self.provenance.get("bag_per_patient"):
+            yield "Each bag joins the slides of one patient."
+        elif self.patients.tolist() == self.ids:
             yield "No patient ids are known, so each item is its own patient."
         yield from self._import_notes
         for reason, number in Counter(entry.reason for entry in self.skipped).items():

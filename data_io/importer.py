@@ -15,6 +15,7 @@ from .cohort import Cohort, Member
 from .dataset import Dataset, Kind
 from .errors import InputError, counted, listing
 from .findings import Findings, Skipped
+from .patient_bags import one_bag_per_patient
 from .sources import BadFileError, Content
 from .writer import Item, write_dataset
 
@@ -34,19 +35,22 @@ class Importer:
     # Two patients cannot have one slide, so training refuses that. Prediction has no reason to.
     allow_copies: bool = False
     on_progress: Progress | None = None
+    bag_per_patient: bool = False
     _dtype: np.dtype[Any] | None = None
     _owners: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def write(self, cohort: Cohort, out: Path, *, synthetic: bool = False) -> Dataset:
         deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.findings.problems else float("inf")
         members = self._survey(cohort.members, deadline) if self.kind == "bags" else cohort.members
+        if self.bag_per_patient:
+            members = sorted(members, key=lambda member: member.patient)
         with closing(self._items(members, deadline)) as items:
             if self.findings.problems:
                 deque(items, maxlen=0)
             return write_dataset(
                 out,
                 self.kind,
-                items,
+                one_bag_per_patient(items) if self.bag_per_patient else items,
                 provenance=self.provenance,
                 synthetic=synthetic,
                 classes=cohort.classes,

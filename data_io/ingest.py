@@ -36,6 +36,7 @@ def ingest_features(
     drop_leaked: bool = False,
     skip_bad: bool = False,
     encoder: str | None = None,
+    bag_per_patient: bool = False,
     synthetic: bool = False,
     on_progress: Progress | None = None,
 ) -> Dataset:
@@ -55,7 +56,14 @@ def ingest_features(
             sources, own_table = read_long_table(source, own_columns, findings)
         else:
             sources = find_bags(source, read_bag, findings, [*options.labels, options.splits or source])
-    importer = Importer("bags", findings, {"encoder": encoder}, skip_bad, on_progress=on_progress)
+    importer = Importer(
+        "bags",
+        findings,
+        {"encoder": encoder, "bag_per_patient": bag_per_patient or None},
+        skip_bad,
+        on_progress=on_progress,
+        bag_per_patient=bag_per_patient,
+    )
     return _ingest(importer, sources, options, _path(out), synthetic, own_table)
 
 

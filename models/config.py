@@ -30,6 +30,10 @@ class Config(BaseModel):
     def _mark_unknown_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        for key, field in cls.model_fields.items():
+            # Pydantic would read `true` as 1.
+            if isinstance(data.get(key), bool) and field.annotation in (int, float):
+                raise ValueError(f"{key} takes a number, not {str(data[key]).lower()}")
         valid = tuple(cls.model_fields)
         return {key: value if key in valid else UnknownKey(valid) for key, value in data.items()}
 

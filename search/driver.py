@@ -13,8 +13,9 @@ from .errors import SearchFailed
 from .plan import Plan
 from .predictions import Predictions
 from .proposals import Proposer
-from .racing import Referee, Stop, blocks
+from .racing import Referee, Stop
 from .recording import Recorder
+from .splits import blocks
 from .training import Failure, Report
 from .trial import ONE_CLASS, UNIFORM_ATTENTION, Trial
 
@@ -65,6 +66,8 @@ class Driver:
     def receive(self, number: int, report: Report) -> bool:
         """Take in a worker's report. Returns whether the trial goes on."""
         attempt = self._attempts[number]
+        if isinstance(report, Failure) and report.of_the_machine:
+            raise SearchFailed(f"A worker could not read or write its files ({report.cause}). Fix that, then resume.")
         if isinstance(report, Failure):
             self._fail(attempt.trial, report)
         elif report[0].fraction < 1:

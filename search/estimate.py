@@ -14,8 +14,8 @@ import numpy as np
 from ..models.metrics import Floats, Scores, sign
 from .predictions import Cases
 from .resampling import interval, patient_counts, resampled
-from .selection import choose, contenders, lead_objective
-from .trial import ONE_CLASS, Trial
+from .selection import choose, contenders, is_degenerate, lead_objective
+from .trial import Trial
 
 # A score on the 36.8% of patients that a resample leaves out varies this much more than one on a new cohort.
 _LEFT_OUT_SPREAD = np.sqrt(np.e - 1)
@@ -28,6 +28,8 @@ class Estimate:
     value: float
     low: float
     high: float
+    patients: int
+    """How many patients it rests on."""
     method: str = "bootstrap"
 
 
@@ -46,11 +48,11 @@ class Replay:
 
     def __init__(self, trials: Sequence[Trial], objectives: Sequence[str], cases_of: Callable[[int], Cases]) -> None:
         self._metric = lead_objective(objectives)
-        complete = contenders(trials)
+        complete = contenders(trials, objectives)
         # A trial that was stopped in mid-training was far behind, and its model is not the config's.
         raced = [trial for trial in trials if trial.state == "pruned" and trial.work == trial.splits]
         # In order of number: were survivors first, they would win the ties.
-        candidates = complete + [trial for trial in raced if ONE_CLASS not in trial.flags]
+        candidates = complete + [trial for trial in raced if not is_degenerate(trial, objectives)]
         candidates.sort(key=lambda trial: trial.number)
         shared_splits = min(trial.splits for trial in complete + raced)
 
@@ -76,8 +78,8 @@ class Replay:
         self._baseline = baseline and scores(baseline, left_out, [self._metric])[self._metric]
 
     def estimate(self) -> Estimate:
-        value = float(np.nanmean(self._winners))
-        return Estimate(self._metric, value, *interval(self._winners, self._metric, value, len(self._patients)))
+        value, patients = float(np.nanmean(self._winners)), len(self._patients)
+        return Estimate(self._metric, value, *interval(self._winners, self._metric, value, patients), patients)
 
     def against_baseline(self) -> Comparison | None:
         if self._baseline is None:
@@ -89,7 +91,7 @@ class Replay:
 
 def indistinguishable(best: Trial, trials: Sequence[Trial], metric: str, cases_of: Callable[[int], Cases]) -> list[int]:
     """Complete trials that a paired bootstrap, held at 5% over all comparisons, does not put behind `best`."""
-    others = [trial.number for trial in contenders(trials) if trial is not best]
+    others = [trial.number for trial in contenders(trials, [metric]) if trial is not best]
     if not others:
         return []
     patients = np.unique(cases_of(best.number).patients)

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from ..data_io.errors import InputError
+from ..spaces.effective import config_hash
 from ..spaces.yaml_file import dump_documents
 from .record import Run
 from .selection import ranked, winner
+from .splits import share_test
 from .storage import write_bytes
 from .trial import Trial
-
-HEADER = "# Exported by histotune. Train it with `histotune rerun`.\n"
 
 
 def export(run: Path | str, out: Path | str, *, trial: int | None = None, top: int | None = None) -> list[Trial]:
@@ -18,14 +20,24 @@ def export(run: Path | str, out: Path | str, *, trial: int | None = None, top: i
     record, out = Run(run), Path(out)
     trials = record.trials()
     chosen = _chosen(record, trials, trial, top)
-    if out.exists() and not (out.is_file() and out.read_bytes().startswith(HEADER.encode())):
-        raise InputError(f"{out} exists and is not an earlier export. Choose another --out.")
+    if out.exists() and not (out.is_file() and _is_untouched_export(out.read_bytes())):
+        raise InputError(f"{out} exists and is not an unedited export. Choose another --out.")
     fold_winners = _fold_winners(record, trials) if trial is None and len(chosen) == 1 else []
     synthetic = "# The data that it was chosen on is synthetic.\n" * record.description.synthetic
     documents = [_document(record, one, fold_winners) for one in chosen]
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(out, (HEADER + synthetic + dump_documents(*documents)).encode())
+    write_bytes(out, _with_header((synthetic + dump_documents(*documents)).encode()))
     return chosen
+
+
+def _with_header(body: bytes) -> bytes:
+    return (
+        f"# Exported by histotune ({xxhash.xxh32_hexdigest(body)}). Train it with `histotune rerun`.\n".encode() + body
+    )
+
+
+def _is_untouched_export(content: bytes) -> bool:
+    return content == _with_header(content.partition(b"\n")[2])
 
 
 def _chosen(run: Run, trials: list[Trial], number: int | None, top: int | None) -> list[Trial]:
@@ -52,6 +64,7 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "splits": about.splits_hash,
         "run": str(run.path),
         "trial": trial.number,
+        "recipe": config_hash(trial.config),
         "block_ends": trial.block_ends,
         "validation": trial.metrics if trial.state == "complete" else {},
         "versions": about.versions,
@@ -66,7 +79,7 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
 
 def _fold_winners(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:
     """One fold's test patients validate other folds, so each fold picks on its own validation part alone."""
-    if len({fold.test.tobytes() for fold in run.folds}) == 1:
+    if share_test(run.folds):
         return []
     by_fold: list[list[Trial]] = [[] for _ in run.folds]
     for trial in (trial for trial in trials if trial.splits and trial.work == trial.splits):

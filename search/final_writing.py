@@ -51,7 +51,7 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
 
 
 def _metrics(refit: Refit) -> dict[str, Any]:
-    cohort, origin = refit.plan.cohort, refit.plan.space.settings.origin
+    cohort, origin = refit.plan.cohort, refit.origin
 
     def scores(predictions: Predictions | None) -> dict[str, float] | None:
         return predictions and cohort.cases(predictions).summary().metrics
@@ -70,6 +70,7 @@ def _metrics(refit: Refit) -> dict[str, Any]:
         metrics["test"], metrics["test_intervals"] = scores_with_intervals(cases)
         metrics |= {"test_ece_floor": ece_floor(cases), "test_patients": len(set(cases.patients))}
     return metrics | {
+        "notes": refit.notes,
         "by_seed": by_seed,
         "members": len(refit.members[0]),
         "temperature": refit.temperature(refit.seeds),

@@ -16,6 +16,7 @@ from ..data_io.errors import InputError
 from ..models.fitting import apply
 from ..models.task import Weights
 from ..spaces.tasks import TASKS
+from .jobs import OnProgress
 from .storage import read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -78,14 +79,16 @@ class FrozenModel:
     def kind(self) -> Any:
         return TASKS[self.card.task].recipe.dataset_kind
 
-    def logits(self, dataset: Dataset) -> NDArray[np.float32]:
+    def logits(self, dataset: Dataset, on_progress: OnProgress | None = None) -> NDArray[np.float32]:
         """A row per item: the members' mean, over the temperature."""
         self._check_inputs(dataset)
         recipe = TASKS[self.card.task].recipe.model_validate(self.card.config)
         device, items = "cuda" if torch.cuda.is_available() else "cpu", np.arange(len(dataset))
-        total = sum(
-            apply(recipe, weights, len(self.card.classes), dataset, items, device).logits for weights in self.members
-        )
+        total = np.zeros((len(dataset), len(self.card.classes)))
+        for done, weights in enumerate(self.members, start=1):
+            total += apply(recipe, weights, len(self.card.classes), dataset, items, device).logits
+            if on_progress:
+                on_progress(done, len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 
     def _check_inputs(self, dataset: Dataset) -> None:

@@ -40,13 +40,15 @@ class Member:
     also_predicted: Inference | None
 
 
-def run_jobs(jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None) -> list[list[Member]]:
+def run_jobs(
+    jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None, at_most: int | None = None
+) -> list[list[Member]]:
     """Each job's members, in the order of its splits. Needs a Ray session."""
     import ray
     from ray.exceptions import RayError
 
     total = sum(len(job.assignment.splits) for job in jobs)
-    slots = find_slots(total, memory_per_job)
+    slots = find_slots(total, memory_per_job, at_most)
     remote = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=2)(_train)
     pieces_per_job = slots.count if len(jobs) < 2 * slots.count else 1
     waiting = [(index, piece) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]

@@ -3,16 +3,12 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from filelock import FileLock
 
 from ..data_io.errors import InputError
 from .privacy import keep_private
-
-if TYPE_CHECKING:
-    pass
 
 DATABASE_FILE = "mlflow.db"
 ARTIFACTS_FOLDER = "mlflow-artifacts"
@@ -27,6 +23,11 @@ def chosen_tracking_uri(option: str | None) -> str | None:
             f"The tracking URI {uri!r} names no server or database. Use http://HOST:PORT or sqlite:///FILE."
         )
     return uri
+
+
+def without_password(uri: str) -> str:
+    parts = urlsplit(uri)
+    return uri.replace(f":{parts.password}@", "@", 1) if parts.password else uri
 
 
 def sqlite_uri(database: Path) -> str:

@@ -14,10 +14,10 @@ from .selection import lead_objective
 from .training import Assignment
 
 
-def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) -> Estimate:
+def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]], at_most: int | None) -> Estimate:
     """Each winner predicts its outer fold as the ensemble of its inner splits' models."""
     jobs = [Job(Assignment.of(plan), config, plan.folds[0].test) for plan, config in zip(plans, winners, strict=True)]
-    trained = run_jobs(jobs, plans[0].space.memory_bytes)
+    trained = run_jobs(jobs, plans[0].space.memory_bytes, at_most=at_most)
     predictions = Predictions.gather(
         (
             number,
@@ -29,4 +29,4 @@ def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) ->
     cases = plans[0].cohort.cases(predictions)
     metric = lead_objective(plans[0].space.settings.objective)
     scores, intervals = scores_with_intervals(cases, [metric])
-    return Estimate(metric, scores[metric], *intervals[metric], method="nested")
+    return Estimate(metric, scores[metric], *intervals[metric], patients=len(set(cases.patients)), method="nested")

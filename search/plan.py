@@ -1,5 +1,6 @@
 """A search, checked in full before any compute is spent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from ..data_io.dataset import Dataset, Fold
 from ..data_io.errors import InputError
-from ..models.metrics import metric_names
+from ..models.metrics import Scores, metric_names
 from ..spaces.space import Space
 from .predictions import Cohort
-from .splits import make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
+from .splits import blocks, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,20 @@ def make_plan(space: Space, data: Dataset | Path | str) -> Plan:
         raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
     space = replace(space, settings=space.settings.model_copy(update={"evaluation": evaluation}))
     plan = Plan(space, dataset, make_folds(dataset, evaluation, space.settings.seed))
-    plan.inner_plans()
+    for checked in (plan, *plan.inner_plans()):
+        if undefined := [name for name in space.settings.objective if not can_score(dataset, checked.folds, name)]:
+            raise InputError(
+                f"The objective {undefined[0]} is undefined on these splits, whose validation parts lack a class. "
+                "Use accuracy, or hold out larger parts."
+            )
     return plan
+
+
+def can_score(dataset: Dataset, folds: Sequence[Fold], metric: str) -> bool:
+    """Whether the metric is defined in some split among those that every trial runs."""
+    guess = np.eye(len(dataset.classes))
+    labels = (dataset.labels[fold.validation] for fold in folds[: blocks(len(folds))[0]])
+    return any(np.isfinite(Scores(part, guess[part])[metric][0]) for part in labels)
 
 
 def _mismatches(space: Space, dataset: Dataset) -> list[str]:

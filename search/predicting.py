@@ -12,32 +12,37 @@ from . import final
 from .csv_files import write_csv
 from .estimate import ece_floor
 from .frozen import FrozenModel
+from .jobs import OnProgress
 from .predictions import Cohort, Predictions
 from .resampling import scores_with_intervals
 from .storage import read_table
 
 
-def predict(model: Path | str, source: Path | str, out: Path | str | None = None) -> list[dict[str, Any]]:
+def predict(
+    model: Path | str, source: Path | str, out: Path | str | None = None, *, on_progress: OnProgress | None = None
+) -> list[dict[str, Any]]:
     """Class probabilities for a dataset, a folder of feature files or images, or one such file.
 
     `model` is a rerun's folder. Returns a row per item, which `out` gets as CSV.
     """
     if out is not None:
         _check_replaceable(Path(out))
-    rows = predict_rows(FrozenModel.load(model), source)
+    rows = predict_rows(FrozenModel.load(model), source, on_progress)
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_csv(Path(out), rows)
     return rows
 
 
-def predict_rows(model: FrozenModel, source: Path | str) -> list[dict[str, Any]]:
+def predict_rows(model: FrozenModel, source: Path | str, on_progress: OnProgress | None = None) -> list[dict[str, Any]]:
     with open_inputs(source, model.kind, max_side=model.card.inputs.get("max_side")) as dataset:
-        columns = final.probability_columns(model.logits(dataset), model.card.classes)
+        columns = final.probability_columns(model.logits(dataset, on_progress), model.card.classes)
         return [{"id": name} | row for name, row in zip(dataset.ids, columns, strict=True)]
 
 
-def evaluate(model: Path | str, data: Dataset | Path | str, *, ids_collide: bool = False) -> dict[str, Any]:
+def evaluate(
+    model: Path | str, data: Dataset | Path | str, *, ids_collide: bool = False, on_progress: OnProgress | None = None
+) -> dict[str, Any]:
     """Score a rerun's frozen model on another cohort: `metrics`, their 95% `intervals`, and `ece_floor`.
 
     Classes are matched by name. Items that the model has seen are refused, by content and by slide or
@@ -56,7 +61,7 @@ def evaluate(model: Path | str, data: Dataset | Path | str, *, ids_collide: bool
     dataset.verify()
     labels = np.array([position[name.casefold()] for name in dataset.classes])[dataset.labels]
     cohort = Cohort.of(labels, dataset.patients, frozen.card.score_by, frozen.card.ece_bins)
-    cases = cohort.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset))]))
+    cases = cohort.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
     metrics, intervals = scores_with_intervals(cases)
     counts = {"items": len(dataset), "patients": len(set(dataset.patients)), "synthetic": dataset.synthetic}
     return counts | {"metrics": metrics, "intervals": intervals, "ece_floor": ece_floor(cases)}

@@ -30,7 +30,7 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean of each metric over splits, its deviation, and its value in each. ECE's mean is pooled."""
+    """The mean of each metric over splits, its deviation, and its value in each. ECE and AUPRC are pooled."""
 
     metrics: dict[str, float]
     deviations: dict[str, float]
@@ -69,8 +69,8 @@ class Cases:
         metrics, deviations = {}, {}
         for name, values in by_split.items():
             defined = values[np.isfinite(values)]
-            # A few slides cannot fill ECE's bins.
-            pooled = name == "ece"
+            # A few slides cannot fill ECE's bins, and they inflate average precision.
+            pooled = name in ("ece", "auprc")
             mean = self.scores()[name][0] if pooled else mean_of_defined(values, axis=0)
             if np.isfinite(mean):
                 metrics[name] = float(mean)

@@ -1,10 +1,8 @@
 """Optuna proposes the next config, and never one that the search already has."""
 
-import json
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import optuna
@@ -12,7 +10,7 @@ from optuna.trial import TrialState
 
 from ..data_io.errors import InputError
 from ..models.metrics import sign
-from ..spaces.effective import effective
+from ..spaces.effective import config_hash, effective
 from ..spaces.sampling import distributions, suggest
 from ..spaces.settings import MAX_TRIALS
 from ..spaces.space import Space
@@ -31,13 +29,13 @@ class Proposer:
         self._space = space
         self._study = optuna.create_study(directions=directions(space))
         self._asked: dict[int, optuna.Trial] = {}
-        self._seen = {_key(trial.config) for trial in trials}
+        self._seen = {config_hash(trial.config) for trial in trials}
         for trial in trials:
             self.learn(trial)
 
     def propose(self, number: int) -> Trial | None:
         """None once every config of the space has been proposed."""
-        if number == 0 and self._space.settings.baseline:
+        if number == 0 and self._space.has_baseline:
             return self._if_new(Trial(number, {}, effective(self._space.baseline()), baseline=True))
         for sampler in self._samplers(number):
             self._study.sampler = sampler
@@ -86,12 +84,8 @@ class Proposer:
             return Trial(number, params, written)
 
     def _if_new(self, trial: Trial) -> Trial | None:
-        key = _key(trial.config)
+        key = config_hash(trial.config)
         if key in self._seen:
             return None
         self._seen.add(key)
         return trial
-
-
-def _key(config: dict[str, Any]) -> str:
-    return json.dumps(config, sort_keys=True)

@@ -14,9 +14,8 @@ from .resampling import bootstrap
 from .selection import lead_objective, pareto_front
 from .trial import Trial
 
-P_THRESHOLD = 0.2
+P_THRESHOLD = 1 / 3
 WORTHWHILE_LEAD = 0.02
-FIRST_BLOCK = 5
 _TIE_BREAK = 1e-4
 _WARM_UP = 0.25
 _CURVES_FOR_A_MEDIAN = 3
@@ -27,17 +26,6 @@ class Stop:
     cause: str
     projected: list[float]
     """The objectives that the trial would probably have reached, for the sampler to learn from."""
-
-
-def blocks(splits: int) -> list[int]:
-    """The split counts after which a trial is compared: half as many again each time.
-
-    Five splits of 20% hold out every patient once, so all trials can take part in the estimate.
-    """
-    ends = [min(FIRST_BLOCK, max(2, -(-splits // 2)), splits)]
-    while ends[-1] < splits:
-        ends.append(min(splits, ends[-1] * 3 // 2))
-    return ends
 
 
 class Referee:

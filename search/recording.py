@@ -26,6 +26,7 @@ from ..spaces.space import Space
 from ..spaces.yaml_file import dump_documents
 from . import record
 from .chatter import quiet_optuna
+from .mlflow_store import sqlite_uri, without_password
 from .plan import Plan
 from .predictions import Predictions
 from .record import Description, Run
@@ -42,7 +43,7 @@ def directions(space: Space) -> list[StudyDirection]:
 
 
 def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in ("histotune", "torch", "timm", "numpy", "optuna", "ray")}
+    return {name: version(name) for name in ("histotune", "torch", "timm", "numpy", "scikit-learn", "optuna", "ray")}
 
 
 def check_resumable(out: Path, plan: Plan) -> Run | None:
@@ -64,6 +65,8 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
             f"the dataset was {run.description.dataset} with fingerprint {run.description.fingerprint}, "
             f"and is now {plan.dataset.path} with fingerprint {plan.dataset.fingerprint}",
         )
+    if not changes and run.description.splits_hash != folds_hash(plan.folds):
+        changes.append(f"its splits came from other library versions ({run.description.versions})")
     if changes:
         raise InputError(
             *(f"{out} cannot be resumed: {change}. Undo that, or choose another --out." for change in changes)
@@ -82,12 +85,13 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
     except Timeout:
         raise InputError(f"Another search is writing to {out}. Wait for it, or choose another --out.") from None
     try:
+        earlier = Run(out).description
         description = replace(
-            Run(out).description,
+            earlier,
             dataset=str(plan.dataset.path),
             space=plan.space.document,
             trials=plan.space.trials,
-            tracking_uri=tracking_uri,
+            tracking_uri=without_password(tracking_uri) if tracking_uri else earlier.tracking_uri,
         )
         _describe(out, description)
         with _storage(out) as storage:
@@ -179,9 +183,7 @@ def _splits_table(plan: Plan) -> pa.Table:
 
 @contextmanager
 def _storage(folder: Path) -> Iterator[optuna.storages.RDBStorage]:
-    from sqlalchemy import URL
-
-    url = URL.create("sqlite", database=str(folder / record.STUDY_FILE)).render_as_string()
+    url = sqlite_uri(folder / record.STUDY_FILE)
     storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
     try:
         yield storage

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..data_io.dataset import Indices
 from ..models.temperature import fit_temperature
-from ..spaces.effective import effective
+from ..spaces.effective import config_hash, effective
 from .jobs import Job, Member
 from .plan import Plan
 from .predictions import Predictions
+from .splits import share_test
 from .training import Assignment
 
 
@@ -30,21 +31,35 @@ class Refit:
     def __init__(self, plan: Plan, seeds: int) -> None:
         self.plan = plan
         self.config = effective(plan.space.recipe(plan.space.written({})))
+        origin = plan.space.settings.origin
+        # What the export says of its trial no longer holds once the recipe has been edited.
+        self.origin = origin if origin and origin.recipe == config_hash(self.config) else None
         self.seeds = [plan.space.settings.seed + offset for offset in range(seeds)]
         folds, every_split = plan.folds, list(range(len(plan.folds)))
-        self.folds_share_test = len({fold.test.tobytes() for fold in folds}) == 1
+        self.folds_share_test = share_test(folds)
         if self.folds_share_test:
             self.groups = [Group(self.config, every_split, folds[0].test)]
         else:
-            origin = plan.space.settings.origin
-            winners = (origin and origin.fold_winners) or [self.config] * len(folds)
+            winners = (self.origin and self.origin.fold_winners) or [self.config] * len(folds)
             self.groups = [Group(self.config, every_split, folds[0].test[:0])]
             self.groups += [Group(winners[split], [split], fold.test) for split, fold in enumerate(folds)]
         self.members: list[list[Member]] = []
 
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the scores must know."""
+        if not self.plan.space.settings.origin:
+            return []
+        notes = [] if self.origin else ["The recipe was edited after its export, so this does not repeat a trial."]
+        if not self.folds_share_test and not (self.origin and self.origin.fold_winners):
+            notes.append(
+                "This config was picked on folds that hold its test patients: its test score is optimistic."
+            )
+        return notes
+
     def jobs(self) -> list[Job]:
         """By group, then by seed. The first seed is the search's, which repeats the trial."""
-        whole, origin = Assignment.of(self.plan), self.plan.space.settings.origin
+        whole = Assignment.of(self.plan)
         return [
             Job(
                 replace(
@@ -54,7 +69,7 @@ class Refit:
                 ),
                 group.config,
                 group.test,
-                origin.block_ends if origin and seed == self.seeds[0] else (),
+                self.origin.block_ends if self.origin and seed == self.seeds[0] else (),
             )
             for group in self.groups
             for seed in self.seeds

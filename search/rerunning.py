@@ -121,14 +121,12 @@ def _summary_row(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
             values = [seed[part][metric] for seed in metrics["by_seed"]]
             row[f"{part}_{metric}"] = float(np.mean(values))
             row[f"{part}_{metric}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    return row
+    return row | {"notes": " ".join(metrics["notes"])}
 
 
 def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], tracking_uri: str | None) -> Final:
     """Log to the search's store if its run is still there, so that the two sit side by side."""
-    origin, notes, model_uri = refit.plan.space.settings.origin, [], None
-    if origin and not refit.folds_share_test and not origin.fold_winners:
-        notes.append("This config was picked on folds that hold its test patients, so its test score is optimistic.")
+    origin, notes, model_uri = refit.plan.space.settings.origin, refit.notes, None
     search = Run(origin.run) if origin and Path(origin.run, RUN_FILE).exists() else None
     try:
         store = Store(

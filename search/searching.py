@@ -99,14 +99,14 @@ class _Session:
     def search(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
         with open_recorder(out, plan, name, self.tracking_uri) as recorder, chatter_to(out / LOG_FILE):
             run = recorder.run
-            mirror = Mirror(run, self.tracking_uri, self.store_folder)
+            mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
             follower = _Follower(run, plan, mirror, self.on_update)
             driver = Driver(plan, recorder, follower.trial_finished)
             try:
                 if driver.remaining:
                     self._run_trials(plan, driver, mirror)
                 findings = update_findings(run)
-                if findings and not inner and not driver.remaining:
+                if findings and not inner and not driver.remaining and time.monotonic() < self.deadline:
                     self._check_winner(plan, run, findings)
             finally:
                 behind = mirror.close([])
@@ -127,7 +127,8 @@ class _Session:
     def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
         if findings["sites"] is None and (signal := site_signal(plan)):
             self._start_ray()
-            update_findings(run, sites=signal | score_with_sites_held_out(plan, run.trials()[findings["best"]].config))
+            config = run.trials()[findings["best"]].config
+            update_findings(run, sites=signal | score_with_sites_held_out(plan, config, self.parallel))
         if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
             results = [
                 self.search(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
@@ -136,7 +137,7 @@ class _Session:
             winners = [result.best.config for result in results if result.best and not result.unfinished]
             if len(winners) == len(plans) and time.monotonic() < self.deadline:
                 self._start_ray()
-                update_findings(run, estimate=asdict(nested_estimate(plans, winners)))
+                update_findings(run, estimate=asdict(nested_estimate(plans, winners, self.parallel)))
 
 
 class _Follower:

@@ -31,15 +31,20 @@ def choose(scores: Mapping[str, Floats], objectives: Sequence[str]) -> np.ndarra
     return np.where(in_play, last, -np.inf).argmax(axis=0)
 
 
-def contenders(trials: Sequence[Trial]) -> list[Trial]:
-    """Complete trials. One that predicts a single class takes part only if all do."""
+def is_degenerate(trial: Trial, objectives: Sequence[str]) -> bool:
+    """Predicting one class disqualifies a trial, except on ranking: with a rare class, good rankers do that too."""
+    return ONE_CLASS in trial.flags and lead_objective(objectives) not in ("auc", "auprc")
+
+
+def contenders(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
+    """Complete trials. Degenerate ones take part only if all are."""
     complete = [trial for trial in trials if trial.state == "complete"]
-    return [trial for trial in complete if ONE_CLASS not in trial.flags] or complete
+    return [trial for trial in complete if not is_degenerate(trial, objectives)] or complete
 
 
 def ranked(trials: Sequence[Trial], objectives: Sequence[str], top: int) -> list[Trial]:
     """The winner, then the winner among the rest, and so on. A lower Brier score settles a tie."""
-    left = sorted(contenders(trials), key=lambda trial: trial.metrics["brier"])
+    left = sorted(contenders(trials, objectives), key=lambda trial: trial.metrics["brier"])
     scores = {name: np.array([trial.metrics.get(name, np.nan) for trial in left]) for name in objectives}
     ranking = []
     while left and len(ranking) < top:
@@ -60,7 +65,9 @@ def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Tri
         return [sign(name) * trial.metrics.get(name, -sign(name) * np.inf) for name in objectives]
 
     front: list[Trial] = []
-    for trial in sorted(contenders(trials), key=lambda trial: (*gains(trial), -trial.metrics["brier"]), reverse=True):
+    for trial in sorted(
+        contenders(trials, objectives), key=lambda trial: (*gains(trial), -trial.metrics["brier"]), reverse=True
+    ):
         if not any(all(a >= b for a, b in zip(gains(kept), gains(trial), strict=True)) for kept in front):
             front.append(trial)
     return front

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..data_io.errors import InputError
+from .errors import SearchFailed
 from .jobs import Job, run_jobs
-from .plan import Plan
+from .plan import Plan, can_score
 from .predictions import Predictions
+from .selection import lead_objective
 from .splits import DEFAULT_FOLDS, searchable_items, split_pool
 from .training import Assignment
 
@@ -34,17 +36,23 @@ def site_signal(plan: Plan) -> dict[str, float] | None:
     return {"site_accuracy": accuracy, "base_rate": base_rate} if telling else None
 
 
-def score_with_sites_held_out(plan: Plan, config: dict[str, Any]) -> dict[str, Any]:
+def score_with_sites_held_out(plan: Plan, config: dict[str, Any], at_most: int | None) -> dict[str, Any]:
     """The config's metrics by cross-validation over sites, or the reason why there are none."""
     assert plan.dataset.sites is not None
     pool = searchable_items(plan.folds)
     count = min(DEFAULT_FOLDS, len(set(plan.dataset.sites[pool])))
     settings = plan.space.settings
     by_site = settings.evaluation.model_copy(update={"scheme": "k_fold", "splits": count, "group_by": "site"})
+    too_few = {"problem": "The sites are too few to score with any held out, so site and class cannot be told apart."}
     try:
         folds = split_pool(plan.dataset, pool, plan.folds[0].test, by_site, settings.seed)
     except InputError:
-        return {"problem": "The sites are too few to hold any out, so site and class cannot be told apart here."}
-    (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.space.memory_bytes)
+        return too_few
+    if not can_score(plan.dataset, folds, lead_objective(settings.objective)):
+        return too_few
+    try:
+        (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.space.memory_bytes, at_most=at_most)
+    except SearchFailed:
+        return {"problem": "The winner failed to train with sites held out."}
     predictions = Predictions.gather((one.split, folds[one.split].validation, one.validation_logits) for one in members)
     return {"metrics": plan.cohort.cases(predictions).summary().metrics}

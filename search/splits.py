@@ -1,7 +1,7 @@
 """The splits that all trials share: stratified, grouped, and made once from the seed."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xxhash
@@ -15,6 +15,7 @@ from ..spaces.settings import Evaluation
 SEALED_SHARE = 0.2
 PATIENTS_TO_SEAL_FROM = 100
 DEFAULT_FOLDS = 5
+_FIRST_BLOCK = 5
 _TEST_STREAM, _VALIDATION_STREAM, _OUTER_STREAM = 2, 3, 4
 _NOTHING = np.empty(0, dtype=np.int64)
 
@@ -23,8 +24,7 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
     """Settle the scheme and the number of splits."""
     scheme = evaluation.scheme
     if scheme == "auto":
-        came_with_splits = len(dataset.folds) > 1 or any(len(fold.validation) for fold in dataset.folds)
-        scheme = "provided" if came_with_splits else "repeated_holdout"
+        scheme = "provided" if dataset.has_own_splits else "repeated_holdout"
     resolved = evaluation.model_copy(update={"scheme": scheme})
     if scheme == "provided":
         if not dataset.folds:
@@ -34,7 +34,7 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
         if set_in_vain := [key for key in resolved.ignored() if getattr(evaluation, key) != getattr(Evaluation(), key)]:
             raise InputError(
                 f"{dataset.path} came with its own folds, so evaluation.{set_in_vain[0]} has no effect. "
-                "Remove it, or set evaluation.scheme to repeated_holdout or k_fold."
+                "Remove it (for splits: --set evaluation.splits=null), or choose another evaluation.scheme."
             )
         return resolved
     splits = evaluation.splits or (DEFAULT_FOLDS if scheme == "k_fold" else default_splits)
@@ -47,7 +47,7 @@ def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold
     """One fold per split. No label of a test part that came with the data has any influence."""
     if evaluation.scheme == "provided":
         return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
-    test = _test_part(dataset, evaluation, seed)
+    test = _test_part(dataset, evaluation)
     has_own_parts = len(dataset.folds) == 1
     pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
     return split_pool(dataset, np.setdiff1d(pool, test), test, evaluation, seed)
@@ -68,8 +68,23 @@ def outer_parts(dataset: Dataset, pool: Indices, evaluation: Evaluation, seed: i
     return list(_windows(dataset, pool, 1 / evaluation.nested, evaluation, seed, _OUTER_STREAM))
 
 
+def blocks(splits: int) -> list[int]:
+    """The split counts after which a racing trial is compared: a third more each time.
+
+    Five splits of 20% hold out every patient once, so the estimate can use every trial and every patient.
+    """
+    ends = [min(_FIRST_BLOCK, max(2, -(-splits // 2)), splits)]
+    while ends[-1] < splits:
+        ends.append(min(splits, ends[-1] + max(2, ends[-1] // 3)))
+    return ends
+
+
 def searchable_items(folds: list[Fold]) -> Indices:
     return np.unique(np.concatenate([part for fold in folds for part in (fold.train, fold.validation)]))
+
+
+def share_test(folds: Sequence[Fold]) -> bool:
+    return len({fold.test.tobytes() for fold in folds}) == 1
 
 
 def folds_hash(folds: list[Fold]) -> str:
@@ -77,16 +92,17 @@ def folds_hash(folds: list[Fold]) -> str:
     return xxhash.xxh3_64_hexdigest(repr(parts).encode())
 
 
-def _test_part(dataset: Dataset, evaluation: Evaluation, seed: int) -> Indices:
+def _test_part(dataset: Dataset, evaluation: Evaluation) -> Indices:
     own = dataset.folds[0].test if dataset.folds else _NOTHING
     if len(own) and isinstance(evaluation.test, float):
         raise InputError(f"evaluation.test is {evaluation.test}, but {dataset.path} has its own test part. Use auto.")
-    if len(own) and (evaluation.test == "auto" or len(dataset.folds) == 1):
+    if len(own) and (evaluation.test == "auto" or share_test(dataset.folds)):
         return own
     if evaluation.test == "none" or (evaluation.test == "auto" and len(set(dataset.patients)) < PATIENTS_TO_SEAL_FROM):
         return _NOTHING
     share = SEALED_SHARE if evaluation.test == "auto" else evaluation.test
-    return next(_windows(dataset, np.arange(len(dataset)), share, evaluation, seed, _TEST_STREAM))
+    # Not from the seed: a sibling search with another seed would tune on this one's test patients.
+    return next(_windows(dataset, np.arange(len(dataset)), share, evaluation, 0, _TEST_STREAM))
 
 
 def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed: int, number: int) -> Fold:
@@ -103,7 +119,7 @@ def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluati
     count = int(1 / share + 1e-9)
     labels, patients = dataset.labels[pool], dataset.patients[pool]
     if evaluation.group_by == "site":
-        return (pool[part] for part in _site_parts(dataset, pool, count, *seed))
+        return (pool[part] for part in _site_parts(dataset, pool, round(1 / share), *seed))
     _check_class_sizes(dataset.classes, labels, patients, share)
     window = (stratified_positions(labels, patients, *seed) / share).astype(int)
     return (pool[window == number] for number in range(count))

@@ -65,9 +65,7 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
     findings, trials, notes = record.findings(), record.trials(), list(notes)
     finished = sum(trial.state != "running" for trial in trials)
     if finished < len(trials):
-        notes.append(
-            f"{len(trials) - finished} trial(s) are unfinished. If the search has stopped, repeat its command."
-        )
+        notes.append(f"Unfinished trials: {len(trials) - finished}. If the search has stopped, repeat its command.")
     if findings and findings["trials"] < finished:
         notes.append(f"The verdict covers the first {findings['trials']} of {finished} finished trials.")
     front = pareto_front(trials, record.objectives) if len(record.objectives) > 1 else []

@@ -14,6 +14,7 @@ from .mlflow_store import Store
 from .record import SPACE_FILE, Run
 from .selection import winner
 from .trial import Trial
+from .wording import shareable
 
 SEARCH_TAG = "histotune.search"
 TRIAL_TAG = "histotune.trial"
@@ -131,7 +132,7 @@ def _log(
     client.log_batch(
         run_id,
         [Metric(name, value, _milliseconds(when), step) for name, value, step in metrics if math.isfinite(value)],
-        [Param(re.sub(r"[^\w.\- /]", "_", name), str(value)) for name, value in params.items()],
+        [Param(re.sub(r"[^\w.\- /]", "_", name), str(shareable(value))) for name, value in params.items()],
     )
 
 

@@ -50,6 +50,8 @@ class Assignment:
 class Failure:
     cause: str
     details: str = ""
+    of_the_machine: bool = False
+    """Not the config's fault, so the trial stays open."""
 
 
 Report = list[Progress] | Failure
@@ -67,13 +69,16 @@ def run_trial(assignment: Assignment, config: dict[str, Any], block_ends: Sequen
                     yield [progress]
             yield finished
     except Exception as error:
-        yield Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+        yield Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), isinstance(error, OSError))
 
 
 @lru_cache(maxsize=1)
 def _open_dataset(path: Path, fingerprint: str) -> Dataset:
     """Kept open, so that a reused worker keeps its mapping and whatever the task has cached for it."""
-    dataset = Dataset(path)
+    try:
+        dataset = Dataset(path)
+    except InputError as error:
+        raise OSError(str(error)) from error
     if dataset.fingerprint != fingerprint:
-        raise InputError(f"{path} is not the dataset that the search began with.")
+        raise OSError(f"{path} is not the dataset that the search began with.")
     return dataset

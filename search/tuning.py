@@ -6,9 +6,12 @@ atomic nor able to grow the number of trials.
 
 import json
 import os
+import signal
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -34,6 +37,7 @@ def run_on_tune(driver: Driver, assignment: Assignment, slots: Slots, deadline: 
     with (
         tempfile.TemporaryDirectory(prefix="histotune-") as scratch,
         mock.patch.dict(os.environ, _tune_settings(slots)),
+        link.noting_interrupts(),
     ):
         tune.Tuner(
             trainable,
@@ -86,6 +90,7 @@ class _Link:
 
     def __init__(self, driver: Driver, slots: int, deadline: float) -> None:
         self.error: Exception | None = None
+        self.interrupted = False
         self._driver = driver
         self._slots = slots
         self._deadline = deadline
@@ -94,6 +99,22 @@ class _Link:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Tune pickles its searcher and stopper into snapshots, which are never read."""
         return object, ()
+
+    @contextmanager
+    def noting_interrupts(self) -> Iterator[None]:
+        """Ctrl-C waits for the end of Tune's step. Raised at once, it may land in a finaliser and be lost."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = {
+            number: signal.signal(number, lambda *_: setattr(self, "interrupted", True))
+            for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
 
     @property
     def must_stop(self) -> bool:
@@ -162,6 +183,8 @@ class _Stopper(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
+        if self._link.interrupted:
+            raise KeyboardInterrupt
         return self._link.must_stop
 
 

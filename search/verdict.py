@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..data_io.errors import counted, listing
+from .selection import contenders
 from .trial import Trial
 from .wording import metric_name
 
@@ -16,7 +17,7 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
     return [
         _against_baseline(best, findings["comparison"], metric),
         _estimate(best, findings["estimate"]),
-        *_ties(findings["indistinguishable"], trials),
+        *_ties(findings["indistinguishable"], len(contenders(trials, [metric])) - 1),
         *_sites(findings["sites"], best, metric),
         f"The winner's ECE is {best.metrics['ece']:.3f}. On this many patients a perfectly calibrated model would "
         f"score about {findings['ece_floor']:.3f}.",
@@ -26,7 +27,7 @@ def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
 
 def _against_baseline(best: Trial, comparison: dict[str, Any] | None, metric: str) -> str:
     if best.baseline:
-        return "No trial beat the baseline, so the baseline is the winner."
+        return "The baseline is the winner: the search found nothing to prefer to it."
     if comparison is None:
         return f"Trial {best.number} is the winner. There is no complete baseline to compare it with."
     finding = "is better than" if comparison["better"] else "won, but is not shown to be better than"
@@ -41,17 +42,17 @@ def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
     method = "by nested cross-validation" if estimate["method"] == "nested" else "corrected for picking the best"
     return (
         f"Expect {metric_name(metric)} {estimate['value']:.3f} on new patients (95% interval {estimate['low']:.3f} to "
-        f"{estimate['high']:.3f}), {method}. The winner's uncorrected validation score is {best.metrics[metric]:.3f}."
+        f"{estimate['high']:.3f}), {method}. It rests on {counted(estimate['patients'], 'patient')}. "
+        f"The winner's uncorrected validation score is {best.metrics[metric]:.3f}."
     )
 
 
-def _ties(tied: list[int], trials: Sequence[Trial]) -> Iterator[str]:
-    others = sum(trial.state == "complete" for trial in trials) - 1
+def _ties(tied: list[int], others: int) -> Iterator[str]:
     if tied:
-        of_others = counted(others, "other complete trial")
+        of_others = counted(others, "other contender")
         yield f"Of {of_others}, {len(tied)} cannot be told apart from the winner: {listing(tied)}."
     elif others:
-        yield "Every other complete trial is clearly behind the winner."
+        yield "Every other contender is clearly behind the winner."
 
 
 def _sites(sites: dict[str, Any] | None, best: Trial, metric: str) -> Iterator[str]:

@@ -1,7 +1,10 @@
 """Which settings of a config have an effect."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
+
+import xxhash
 
 from ..models.config import Config
 from .tree import Fixed
@@ -15,6 +18,10 @@ def effective(config: Any) -> Any:
     if isinstance(config, tuple):
         return [step for step in map(effective, config) if step != {"name": "none"}]
     return config
+
+
+def config_hash(config: dict[str, Any]) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(config, sort_keys=True).encode())
 
 
 def reasons_ignored(filled: Any, config: Any, reason: str | None = None) -> Iterator[tuple[str, str | None]]:

@@ -57,8 +57,6 @@ def _override(document: dict[str, Any], override: str) -> None:
     if isinstance(node, list):
         node[_position(node, last, source)] = value
         return
-    if any(isinstance(branch, dict) and last in branch for branch in node.get("one_of") or ()):
-        raise InputError(f"{source}: the alternatives of one_of set {last} themselves. Edit the space file.")
     if last in KEYWORDS[:-1]:
         node.clear()
     node[last] = value

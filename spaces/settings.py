@@ -45,6 +45,8 @@ class Origin(Config):
     """A hash of the splits, which follow from the dataset, `evaluation` and `seed`."""
     run: str
     trial: int
+    recipe: str
+    """A hash of the recipe as it was exported."""
     block_ends: tuple[int, ...]
     """Which splits trained together. Other company changes the rounding, and long training amplifies that."""
     validation: dict[str, float]

@@ -14,7 +14,7 @@ from .effective import effective, reasons_ignored
 from .problems import explain, not_among
 from .settings import MAX_TRIALS, Settings
 from .tasks import TASKS, Task
-from .tree import Branches, Fixed, Parameter, Params, Tree, count, fill, overlay, parameters, parse, plain
+from .tree import Branches, Fixed, Parameter, Params, Tree, count, fill, leaf_names, overlay, parameters, parse, plain
 
 RECIPE_KEYS = ("model", "augmentation", "training", "calibration", "one_of")
 DEFAULT_TRIALS = 60
@@ -40,9 +40,13 @@ class Space:
         return effective(self.settings.model_copy(update={"origin": None})) | self.written_recipe
 
     @property
+    def has_baseline(self) -> bool:
+        return self.settings.baseline is not False
+
+    @property
     def trials(self) -> int:
         """The most trials that the search can take."""
-        available = count(self.tree) + bool(self.settings.baseline)
+        available = count(self.tree) + self.has_baseline
         wanted = self.settings.trials or (available if self.settings.sampler == "grid" else DEFAULT_TRIALS)
         return int(min(wanted, available))
 
@@ -68,7 +72,7 @@ class Space:
 
     def corners(self) -> list[Recipe]:
         """The baseline, and recipes that between them reach every branch, choice and end of a range."""
-        baseline = [self.baseline()] if self.settings.baseline else []
+        baseline = [self.baseline()] if self.has_baseline else []
         return baseline + [self.recipe(plain(filled)) for filled in _corners(self.tree)]
 
 
@@ -95,18 +99,17 @@ def _settings(written: dict[str, Any], problems: list[str]) -> Settings:
         settings = Settings.model_validate(written)
     except ValidationError as error:
         problems += explain(error, written)
-        wrong = {details["loc"][0] for details in error.errors()}
-        return Settings.model_validate({key: value for key, value in written.items() if key not in wrong})
+        wrong = {key for details in error.errors() for key in details["loc"][:1] or written.keys() - {"task"}}
+        return _settings({key: value for key, value in written.items() if key not in wrong}, problems)
     ignored = settings.evaluation.ignored()
-    problems += [
-        _no_effect(f"evaluation.{key}", ignored[key]) for key in written.get("evaluation", {}) if key in ignored
-    ]
+    given = [key for key, value in written.get("evaluation", {}).items() if value is not None]
+    problems += [_no_effect(f"evaluation.{key}", ignored[key]) for key in given if key in ignored]
     return settings
 
 
 def _recipe_problems(space: Space) -> Iterator[str]:
     used: set[str] = set()
-    ignored: dict[str, str] = {}
+    ignored = dict.fromkeys(leaf_names(space.tree), "every alternative of a one_of replaces it")
     problems: list[str] = []
     for filled in _corners(space.tree):
         problems += _problems_of(space, filled, used, ignored)
@@ -116,7 +119,7 @@ def _recipe_problems(space: Space) -> Iterator[str]:
     yield from problems
     if not problems:
         yield from (_no_effect(name, reason) for name, reason in ignored.items() if name not in used)
-    if not problems and space.settings.baseline:
+    if not problems and space.has_baseline:
         try:
             space.baseline()
         except InputError as error:

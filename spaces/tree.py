@@ -110,6 +110,15 @@ def parameters(tree: Tree, reached_by: Mapping[str, str] | None = None) -> Itera
             yield from parameters(child, reached_by)
 
 
+def leaf_names(tree: Tree) -> Iterator[str]:
+    """Every value that was written, open or fixed."""
+    if isinstance(tree, Fixed | Parameter):
+        yield tree.name
+    else:
+        for child in [tree.shared, *tree.by_label.values()] if isinstance(tree, Branches) else _children(tree):
+            yield from leaf_names(child)
+
+
 def count(tree: Tree) -> float:
     """How many ways there are to fill the tree: infinity if a parameter is continuous."""
     match tree:

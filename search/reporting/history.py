@@ -41,7 +41,7 @@ def _history(status: Status, best: Trial) -> Picture:
         if shown := [trial for trial in status.trials if trial.state == state and trial.sampler_values]:
             scores = np.array([comparable_score(trial, objectives) for trial in shown])
             entries[name] = axes.scatter([trial.number for trial in shown], scores, **style)
-    candidates = contenders(status.trials)
+    candidates = contenders(status.trials, status.description.space["objective"])
     record = sign(metric) * np.maximum.accumulate([sign(metric) * trial.metrics[metric] for trial in candidates])
     numbers = [trial.number for trial in candidates] + [status.trials[-1].number]
     (entries["best so far"],) = axes.step(numbers, [*record, record[-1]], where="post", color=INK, linewidth=1)

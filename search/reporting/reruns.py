@@ -81,8 +81,8 @@ def _test_section(tested: Sequence[Rerun]) -> Section:
         f"The rerun's ensemble on the {first['test_patients']:,} patients of the test part. Every other "
         "score in this report is a validation score. Perfect calibration would give a test ECE of about "
         f"{first['test_ece_floor']:.3f}."
-        + " Picking among these models by their test scores makes the pick's score optimistic."
-        * (len(tested) > 1),
+        + " Picking among these models by their test scores makes the pick's score optimistic." * (len(tested) > 1)
+        + "".join(dict.fromkeys(f" {note}" for rerun in tested for note in rerun.metrics["notes"])),
         tables=[Table("test-scores", rows)],
     )
 

@@ -42,13 +42,13 @@ def test_a_site_signature_is_exposed(space, make_bags, tmp_path):
 
 
 def test_a_time_budget_stops_a_search_and_mlflow_catches_up_after_an_outage(space, bags, tmp_path):
-    (tmp_path / "mlflow.db").write_text("not a database")
+    (tmp_path / ".mlflow.db.lock").mkdir()
     stopped = search(space, bags, tmp_path / "run", time_budget=timedelta(0.001 / 86400))
     assert len(stopped.trials) < 6
     result = search(space, bags, tmp_path / "run")
     assert (len(result.trials), result.unfinished) == (6, 0)
     assert "MLflow is behind" in result.notes[0]
-    (tmp_path / "mlflow.db").unlink()
+    (tmp_path / ".mlflow.db.lock").rmdir()
     assert_mlflow_mirrors(search(space, bags, tmp_path / "run"))
 
 

@@ -13,6 +13,7 @@ from histotune.search.driver import Driver
 from histotune.search.plan import make_plan
 from histotune.search.record import Run
 from histotune.search.recording import open_recorder
+from histotune.search.refit import Refit
 from histotune.search.training import Failure
 from histotune.spaces import load_space
 
@@ -152,3 +153,23 @@ def test_each_overlapping_fold_picks_its_winner_on_its_own_validation_part(space
     export(tmp_path / "run", tmp_path / "best.yaml")
     winners = load_space(tmp_path / "best.yaml").settings.origin.fold_winners
     assert list(winners) == [driver.trials[1].config, driver.trials[0].config]
+
+
+def test_an_edited_export_is_kept_and_no_longer_stands_for_its_trial(space, bags, tmp_path):
+    run, best = search_inline(space, bags, tmp_path / "run", ["trials=2"]), tmp_path / "best.yaml"
+    for _ in range(2):
+        export(run.path, best)
+    assert Refit(make_plan(load_space(best), bags), 1).notes == []
+    best.write_text(best.read_text().replace("epochs: 2", "epochs: 7"))
+    with pytest.raises(InputError, match="unedited"):
+        export(run.path, best)
+    refit = Refit(make_plan(load_space(best), bags), 1)
+    assert (refit.origin, "edited" in refit.notes[0]) == (None, True)
+
+
+def test_a_dataset_that_vanishes_costs_no_trial(space, make_bags, tmp_path):
+    dataset = make_bags(seed=2)
+    dataset.path.rename(tmp_path / "unmounted")
+    with pytest.raises(SearchFailed, match="resume"):
+        search_inline(space, dataset, tmp_path / "run")
+    assert [trial.state for trial in Run(tmp_path / "run").trials()] == ["running"]

@@ -101,3 +101,22 @@ def test_a_class_that_is_too_small_is_named(make_bags):
 def test_a_space_that_does_not_fit_the_dataset_is_refused(bags, space, message):
     with pytest.raises(InputError, match=message):
         make_plan(load_space(space), bags)
+
+
+def test_another_seed_seals_the_same_patients(make_bags):
+    dataset = make_bags(100)
+    first, second = (make_plan(load_space({"seed": seed}), dataset).folds[0] for seed in (0, 1))
+    np.testing.assert_array_equal(first.test, second.test)
+
+
+def test_a_test_part_that_all_provided_folds_share_is_never_searched(make_bags):
+    dataset = make_bags(parts=lambda patient: ("test" if patient >= 24 else "train",) * 2)
+    (fold,) = folds_of(dataset, scheme="repeated_holdout", splits=1, test="none")
+    assert list(fold.test) == list(range(24, 30))
+
+
+def test_an_objective_that_no_split_defines_is_refused_before_training(make_bags):
+    dataset = make_bags(40, site=lambda patient: str(patient % 4))
+    space = {"objective": "auc", "evaluation": {"scheme": "k_fold", "splits": 4, "group_by": "site"}}
+    with pytest.raises(InputError, match="auc is undefined"):
+        make_plan(load_space(space), dataset)

@@ -4,10 +4,11 @@ import pytest
 from histotune.search.estimate import Replay, ece_floor, indistinguishable
 from histotune.search.plan import make_plan
 from histotune.search.predictions import Cases, Cohort, Predictions
-from histotune.search.racing import Referee, blocks
+from histotune.search.racing import Referee
 from histotune.search.resampling import scores_with_intervals
 from histotune.search.selection import pareto_front, winner
 from histotune.search.sites import site_signal
+from histotune.search.splits import blocks
 from histotune.search.trial import ONE_CLASS, Trial
 from histotune.spaces import load_space
 
@@ -89,6 +90,8 @@ def test_a_constant_predictor_never_wins_on_ece():
     trials[3].flags = [ONE_CLASS]
     assert winner(trials, ["accuracy", "ece"]).number == winner(trials, ["ece", "accuracy"]).number == 1
     assert winner(trials, ["ece"]).number == 2
+    trials[3].metrics["auc"] = 0.99
+    assert winner(trials, ["auc"]).number == 3
     assert [trial.number for trial in pareto_front(trials, ["accuracy", "ece"])] == [0, 1, 2]
 
 

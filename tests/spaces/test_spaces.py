@@ -82,6 +82,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(content, load):
         ("sampler: grid\ntraining: {epochs: {int: [1, 1000000000000]}}", ["limit"]),
         ("baseline: {training: {epochs: 0}}", ["baseline", "training.epochs"]),
         ("seed: 1\ntrials: 2\nseed: 2", ["line 3", "duplicate", "seed"]),
+        ("model: {query: mlp}\none_of: [{model: {query: linear}}]", ["model.query", "replaces it"]),
+        ("one_of: 3", ["one_of takes a list"]),
+        ("training: {epochs: true}", ["epochs takes a number"]),
+        ("seed: true", ["seed takes a number"]),
+        ("augmentation: none", ["{name: none}"]),
         ("seed: 1\nSeed: 2", ["twice"]),
         ("training:\n\tepochs: 2", ["line 2", "tab"]),
         ("- a list", ["keys and values"]),
@@ -126,9 +131,7 @@ def test_overrides_reach_values_distributions_and_branches(load):
     assert (recipe.model.query, recipe.augmentation[0].beta) == ("linear", 0.25)
 
 
-@pytest.mark.parametrize(
-    "override", ["epochs", "objective.x=1", "augmentation.one_of.7.q=1", "augmentation.name=noise"]
-)
+@pytest.mark.parametrize("override", ["epochs", "objective.x=1", "augmentation.one_of.7.q=1"])
 def test_an_override_that_cannot_apply_is_refused(override, load):
     with pytest.raises(InputError, match="--set"):
         load(CLEAN, override)

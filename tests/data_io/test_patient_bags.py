@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from histotune.data_io.errors import InputError
+from histotune.data_io.ingest import ingest_features
+
+
+def ingest(folder, labels):
+    (folder / "features").mkdir()
+    for value, name in enumerate("abc"):
+        np.save(folder / "features" / name, np.full((2, 3), value, dtype=np.float32))
+    (folder / "labels.csv").write_text("slide_id,patient,label\na,p1,{}\nb,p2,{}\nc,p1,{}\n".format(*labels))
+    return ingest_features(folder / "features", folder / "out", labels=folder / "labels.csv", bag_per_patient=True)
+
+
+def test_a_patients_slides_become_one_bag(tmp_path):
+    dataset = ingest(tmp_path, "xyx")
+    assert dataset.ids == ["p1", "p2"]
+    assert list(dataset.array(0)[:, 0]) == [0, 0, 2, 2]
+
+
+def test_a_patient_with_two_labels_is_named(tmp_path):
+    with pytest.raises(InputError, match="p1"):
+        ingest(tmp_path, "xyy")
+    assert not (tmp_path / "out").exists()
