@@ -14,7 +14,7 @@ from .resampling import bootstrap
 from .selection import lead_objective, pareto_front
 from .trial import Trial
 
-P_THRESHOLD = 1 / 3
+P_THRESHOLD = 0.2
 WORTHWHILE_LEAD = 0.02
 _TIE_BREAK = 1e-4
 _WARM_UP = 0.25

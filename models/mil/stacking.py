@@ -16,7 +16,7 @@ CPU_PEAK_BYTES = 2**30
 # Weights, gradients and Adam's two moments, in float32.
 _BYTES_PER_WEIGHT = 16
 # A bag, its augmented copies and its activations, roughly.
-_BAG_COPIES = 3
+_BAG_COPIES = 6
 
 
 def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progress]:

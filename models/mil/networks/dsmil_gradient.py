@@ -42,11 +42,13 @@ class DsmilGradient:
         else:
             similarity = self._query.similarity(batch.bags, critical, critical_rows)
             attention = torch.where(batch.mask.unsqueeze(1), similarity, -torch.inf).softmax(dim=2)
-            embedding = thin_product(attention, bags).view(len(bags), 1, -1)
-            streams.append((embedding * weights["head.weight"]).sum(dim=2).add_(weights["head.bias"]))
+            embedding = thin_product(attention, bags) if votes is None else None
+            streams.append(self._head_logits(attention, embedding, votes))
             d_instance, d_head = self._slopes(streams, batch.targets)
-            d_attention = self._through_head(d_head, embedding, bags, votes)
-            self._query.backward(through_softmax(d_attention, attention))
+            d_similarity = through_softmax(self._through_head(d_head, bags, votes), attention)
+            embedding = self._query.backward(d_similarity, bags, attention, embedding)
+            gradients["head.bias"].copy_(d_head)
+            torch.mul(d_head.unsqueeze(2), embedding.reshape(len(bags), 1, -1), out=gradients["head.weight"])
         if self._instance_weight > 0:
             gradients["instance.bias"].copy_(d_instance)
             torch.mul(d_instance.unsqueeze(2), critical_rows, out=gradients["instance.weight"])
@@ -65,10 +67,14 @@ class DsmilGradient:
         both = thin_product(torch.cat([instance, head], dim=1), bags.mT)
         return both[:, :classes], both[:, classes:].view(splits, classes, -1)
 
-    def _through_head(self, d_head: Tensor, embedding: Tensor, bags: Tensor, votes: Tensor | None) -> Tensor:
-        """Fill the head's gradients, and return the derivative by the attention."""
-        self._gradients["head.bias"].copy_(d_head)
-        torch.mul(d_head.unsqueeze(2), embedding, out=self._gradients["head.weight"])
+    def _head_logits(self, attention: Tensor, embedding: Tensor | None, votes: Tensor | None) -> Tensor:
+        """The head is linear, so it gives the same from the pooled features as from the pooled votes."""
+        pooled, weights = (attention, votes) if embedding is None else (embedding, self._weights["head.weight"])
+        assert weights is not None
+        return (pooled.view(len(pooled), 1, -1) * weights).sum(dim=2).add_(self._weights["head.bias"])
+
+    def _through_head(self, d_head: Tensor, bags: Tensor, votes: Tensor | None) -> Tensor:
+        """The derivative by the attention."""
         if votes is not None:
             return (d_head.unsqueeze(2) * votes).sum(dim=1).view(*d_head.shape, -1)
         d_embedding = bmm(d_head.unsqueeze(1), self._weights["head.weight"]).view(*d_head.shape, -1)
@@ -90,16 +96,21 @@ class _LinearQuery:
     def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
         keys = torch.baddbmm(self._bias, critical_rows, self._weight.mT, beta=self._scale, alpha=self._scale)
         bags = for_thin_products(bags)
-        self._saved = bags, critical_rows, keys
+        self._saved = critical_rows, keys
         return thin_product(bmm(keys, self._weight), bags.mT)
 
-    def backward(self, d_similarity: Tensor) -> None:
-        bags, critical_rows, keys = self._saved
+    def backward(self, d_similarity: Tensor, thin_bags: Tensor, attention: Tensor, embedding: Tensor | None) -> Tensor:
+        """Fill the query's gradients and return the embedding, which if still missing shares this pass."""
+        critical_rows, keys = self._saved
         del self._saved
-        d_direction = thin_product(d_similarity, bags)
+        if embedding is None:
+            embedding, d_direction = thin_product(torch.cat([attention, d_similarity], 1), thin_bags).chunk(2, 1)
+        else:
+            d_direction = thin_product(d_similarity, thin_bags)
         d_queries = bmm(d_direction, self._weight.mT).mul_(self._scale)
         torch.sum(d_queries, dim=1, out=self._d_bias)
         bmm(torch.cat([keys, d_queries], 1).mT, torch.cat([d_direction, critical_rows], 1), out=self._d_weight)
+        return embedding
 
 
 class _MlpQuery:
@@ -125,7 +136,7 @@ class _MlpQuery:
         self._saved = bags, critical, hidden, queries, thin_queries, keys
         return thin_product(keys, thin_queries.mT).mul_(self._scale)
 
-    def backward(self, d_similarity: Tensor) -> None:
+    def backward(self, d_similarity: Tensor, thin_bags: Tensor, attention: Tensor, embedding: Tensor | None) -> Tensor:
         bags, critical, hidden, queries, thin_queries, keys = self._saved
         del self._saved
         d_weight_in, d_bias_in, d_weight_out, d_bias_out = self._d_layers
@@ -139,6 +150,7 @@ class _MlpQuery:
         torch.sum(d_hidden, dim=1, out=d_bias_in)
         product(d_hidden.mT, bags, out=d_weight_in)
         self._gradients.copy_(self._cast_gradients)
+        return thin_product(attention, thin_bags) if embedding is None else embedding
 
 
 def _rows(values: Tensor, positions: Tensor) -> Tensor:
