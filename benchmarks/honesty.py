@@ -13,7 +13,7 @@ import torch
 from histotune.search import status
 from tests.inline_search import search_inline
 
-from .cohorts import draw_cohort, lung_dataset
+from .cohorts import AUGMENTATIONS, draw_cohort, lung_dataset
 
 PATIENTS = 40
 SPACE = {
@@ -21,14 +21,7 @@ SPACE = {
     "trials": 24,
     "evaluation": {"splits": 15},
     "model": {"query": "linear", "instance_weight": {"choice": [0, 0.25, 0.5, 0.75]}},
-    "augmentation": {
-        "one_of": [
-            {"name": "none"},
-            {"name": "sampling", "q": {"uniform": [0.25, 1]}},
-            {"name": "inter_mixup", "pairs": {"choice": ["same_class", "any_class"]}},
-            {"name": "intra_mixup", "alpha": "linear", "beta": {"uniform": [0, 1]}},
-        ]
-    },
+    "augmentation": AUGMENTATIONS,
     "training": {
         "epochs": 4,
         "learning_rate": {"log_uniform": [2e-4, 2e-2]},

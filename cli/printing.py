@@ -39,14 +39,16 @@ def print_dataset(summary: Mapping[str, Any]) -> None:
 
 
 def show_update(meter: Meter, update: "Update") -> None:
-    trial = update.trial
+    trial, done = update.trial, update.finished + update.under_way
     if trial is None:
         meter.restart(update.finished, update.total)
+    elif trial.state == "running":
+        meter(done, update.total)
     elif trial.state == "complete":
         scores = ", ".join(f"{name} {trial.metrics[name]:.3f}" for name in update.objectives)
-        meter(update.finished, update.total, f"trial {trial.number}: {scores} ({_choices(trial)})")
+        meter(done, update.total, f"trial {trial.number}: {scores} ({_choices(trial)})")
     else:
-        meter(update.finished, update.total, f"trial {trial.number} {trial.state}: {trial.cause}")
+        meter(done, update.total, f"trial {trial.number} {trial.state}: {trial.cause}")
 
 
 def print_status(status: "Status", top: int) -> None:

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-_SECONDS_BETWEEN_PLAIN_LINES = 10
+_SECONDS_BETWEEN_PLAIN_LINES = 30
 
 
 def duration(seconds: float) -> str:
@@ -43,14 +43,14 @@ class Meter:
         self._began, self._done_before = time.monotonic(), done
         self._bar.update(self._task, completed=done, total=total)
 
-    def __call__(self, done: int, total: int, news: str | None = None) -> None:
+    def __call__(self, done: float, total: int, news: str | None = None) -> None:
         now, fresh = time.monotonic(), done - self._done_before
         left = f"about {duration((now - self._began) / fresh * (total - done))} left" if fresh and done < total else ""
         self._bar.update(self._task, completed=done, total=total, description=left)
         if self._bar.disable and (news or now - self._last_line > _SECONDS_BETWEEN_PLAIN_LINES):
             self._last_line = now
             self._console.print(
-                f"[{', '.join(filter(None, [f'{done}/{total} {self._unit}', left]))}] {news or ''}".strip()
+                f"[{', '.join(filter(None, [f'{int(done)}/{total} {self._unit}', left]))}] {news or ''}".strip()
             )
         elif news:
             self._console.print(news)

@@ -29,14 +29,16 @@ _log = logging.getLogger(__name__)
 class _Attempt:
     trial: Trial
     finished: list[Progress] = field(default_factory=list)
+    splits_trained: float = 0
 
 
 class Driver:
-    def __init__(self, plan: Plan, recorder: Recorder, on_finish: Callable[[Trial], None]) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, on_news: Callable[[Trial, float], None]) -> None:
+        """`on_news` gets each trial that reports or finishes, and how many trials' worth of work is under way."""
         self.trials = recorder.run.trials()
         self._plan = plan
         self._recorder = recorder
-        self._on_finish = on_finish
+        self._on_news = on_news
         self._settings = plan.space.settings
         self._budget = plan.space.trials
         self._proposer = Proposer(plan.space, self.trials)
@@ -74,6 +76,9 @@ class Driver:
             self._receive_epoch(attempt, report[0])
         else:
             self._receive_block(attempt, report)
+        if number in self._attempts:
+            attempt.splits_trained = len(attempt.finished) or attempt.trial.curve[-1][0]
+            self._tell(attempt.trial)
         return number in self._attempts
 
     def worker_lost(self, number: int) -> None:
@@ -155,7 +160,10 @@ class Driver:
         del self._attempts[trial.number]
         self._proposer.learn(trial)
         self._referee.admit(trial)
-        self._on_finish(trial)
+        self._tell(trial)
+
+    def _tell(self, trial: Trial) -> None:
+        self._on_news(trial, sum(attempt.splits_trained for attempt in self._attempts.values()) / len(self._plan.folds))
 
     def _predictions(self, results: Iterable[Progress]) -> Predictions:
         return Predictions.gather((one.split, self._plan.folds[one.split].validation, one.logits) for one in results)

@@ -52,9 +52,7 @@ class Refit:
             return []
         notes = [] if self.origin else ["The recipe was edited after its export, so this does not repeat a trial."]
         if not self.folds_share_test and not (self.origin and self.origin.fold_winners):
-            notes.append(
-                "This config was picked on folds that hold its test patients: its test score is optimistic."
-            )
+            notes.append("This config was picked on folds that hold its test patients: its test score is optimistic.")
         return notes
 
     def jobs(self) -> list[Job]:

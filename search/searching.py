@@ -33,13 +33,15 @@ _SECONDS_BETWEEN_ESTIMATES = 60
 
 @dataclass(frozen=True)
 class Update:
-    """Sent when a search starts (with no trial) and whenever a trial finishes."""
+    """Sent when a search starts (with no trial) and whenever a trial reports or finishes."""
 
     search: str
     finished: int
     total: int
     objectives: Sequence[str]
     trial: Trial | None = None
+    under_way: float = 0
+    """The running trials' progress, in trials."""
 
 
 def search(
@@ -101,7 +103,7 @@ class _Session:
             run = recorder.run
             mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
             follower = _Follower(run, plan, mirror, self.on_update)
-            driver = Driver(plan, recorder, follower.trial_finished)
+            driver = Driver(plan, recorder, follower.hear)
             try:
                 if driver.remaining:
                     self._run_trials(plan, driver, mirror)
@@ -149,17 +151,18 @@ class _Follower:
         self._next_estimate = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
         self._tell(None)
 
-    def trial_finished(self, trial: Trial) -> None:
-        self._finished += 1
-        self._mirror.add(trial)
-        self._tell(trial)
+    def hear(self, trial: Trial, under_way: float) -> None:
+        if trial.state != "running":
+            self._finished += 1
+            self._mirror.add(trial)
+        self._tell(trial, under_way)
         if (began := time.monotonic()) > self._next_estimate:
             update_findings(self._run)
             # Workers wait while the driver computes, so this may take a fiftieth of the time at most.
             self._next_estimate = began + max(_SECONDS_BETWEEN_ESTIMATES, 50 * (time.monotonic() - began))
 
-    def _tell(self, trial: Trial | None) -> None:
+    def _tell(self, trial: Trial | None, under_way: float = 0) -> None:
         if self._on_update:
             self._on_update(
-                Update(self._run.description.name, self._finished, self._total, self._run.objectives, trial)
+                Update(self._run.description.name, self._finished, self._total, self._run.objectives, trial, under_way)
             )

@@ -16,7 +16,7 @@ def search_inline(space, dataset, out, overrides=()):
     plan = make_plan(load_space(space, overrides), dataset)
     assignment = Assignment.of(plan)
     with quiet_optuna(), open_recorder(Path(out), plan, Path(out).name, None) as recorder:
-        driver = Driver(plan, recorder, lambda trial: None)
+        driver = Driver(plan, recorder, lambda *news: None)
         while trial := driver.start_next():
             for report in run_trial(assignment, trial.config, trial.block_ends):
                 if not driver.receive(trial.number, report):

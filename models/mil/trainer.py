@@ -7,16 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from ...data_io.dataset import Dataset
+from ..allocator import keep_freed_memory
 from ..precision import product_dtype
 from ..task import Context, Diverged, Progress, Split
 from .autograd import Autograd
 from .batches import Batches
+from .denormals import denormals_flushed
 from .network import NetworkConfig
 from .objective import Objective
 from .part import TrainingPart, shared_ranks
 from .plan import Augmentation, Source
 from .predictor import Predictor
-from .process import denormals_flushed, keep_freed_memory
 from .stack import Stack
 from .store import open_store
 from .training import MilTraining

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from ...data_io.dataset import Dataset, Indices, Kind
+from ..allocator import memory_reused
 from ..config import OneOrMany
 from ..precision import product_dtype
 from ..task import Context, Inference, Progress, Recipe, Split, Weights
-from .allocator import memory_reused
 from .augmentation import Augmentation, NoAugmentation
 from .cache import RowCache
 from .feed import Feed

@@ -7,9 +7,9 @@ from jinja2 import Environment, StrictUndefined
 
 from ...data_io.dataset import Dataset
 from ...spaces.effective import flatten
+from .. import wording
 from ..record import Run
 from ..summary import Status
-from . import wording
 from .augmentations import augmentations_section
 from .content import Section, Table
 from .distances import distances_section

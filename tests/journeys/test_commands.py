@@ -62,7 +62,8 @@ def rows_of(path):
 def test_the_commands_print_a_plan_progress_and_the_next_step_but_no_library_chatter(journey):
     assert "8 trials" in journey.planned
     assert "Time on this machine" in journey.planned
-    assert [line[0] for line in journey.searched.stderr.splitlines()] == ["["] * 8
+    assert {line[0] for line in journey.searched.stderr.splitlines()} == {"["}
+    assert "[8/8 trials]" in journey.searched.stderr
     assert journey.searched.stdout.startswith("run on data: 8 trials")
     assert "Next: histotune export runs/run" in journey.searched.stdout
 

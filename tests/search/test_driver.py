@@ -22,7 +22,7 @@ from histotune.spaces import load_space
 def driving(space, dataset, out):
     plan = make_plan(load_space(space), dataset)
     with open_recorder(out, plan, out.name, None) as recorder:
-        yield Driver(plan, recorder, lambda trial: None), plan
+        yield Driver(plan, recorder, lambda *news: None), plan
 
 
 def outcomes(run):
