@@ -83,7 +83,7 @@ def test_one_interrupted_trial_on_thirty_classes_of_images(tmp_path, write_repor
     run = search_inline(space, write_dataset(tmp_path / "images", "images", items), tmp_path / "run")
     (run.path / FINDINGS_FILE).unlink()
     written = write_report(run)
-    assert "the baseline is the winner" in written.html and "Descriptors" not in written.html
+    assert "The baseline is the winner" in written.html and "Descriptors" not in written.html
     assert len(written.table("confusion")) == 900
     assert "类 29" in written.figures["Confusion matrix"]
 
