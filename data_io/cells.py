@@ -8,7 +8,7 @@ from pathlib import Path
 
 import chardet
 import clevercsv
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from .errors import InputError
 
@@ -62,10 +62,20 @@ def _workbook_sheets(path: Path) -> list[Sheet]:
     with CalamineWorkbook.from_path(path) as workbook:
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         for name in names:
-            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            lines = _filled(enumerate(([_cell_text(cell) for cell in row] for row in rows), start=1))
+            merges = path.suffix.lower() != ".ods"  # Calamine cannot read those of OpenDocument.
+            rows = _sheet_rows(workbook.get_sheet_by_name(name, load_merged_cells=merges), merges)
+            lines = _filled(enumerate(rows, start=1))
             sheets.append(Sheet(lines, f"{path.name}: read the sheet {name!r}." if len(names) > 1 else None))
     return sheets
+
+
+def _sheet_rows(sheet: CalamineSheet, merges: bool) -> list[list[str]]:
+    """A merged cell holds for each of its rows. It is not spread sideways, where a title would pass for a header."""
+    rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _cell_text(cell: object) -> str:

@@ -4,6 +4,7 @@ import difflib
 import re
 from dataclasses import astuple, dataclass
 
+from .dataset import SIDES
 from .errors import InputError, listing
 from .findings import Findings
 from .ids import IdIndex
@@ -13,10 +14,13 @@ ID_NAMES = frozenset(
     {"id", "name", "path", "file", "filename", "filepath", "wsi", "bag", "bagid", "sampleid"}
     | {noun + ending for noun in ("slide", "image") for ending in ("", "id", "name", "path")}
 )
+GENERIC_NAMES = frozenset({"id", "name"})
 PATIENT_NAMES = frozenset({"patient", "patientid", "case", "caseid", "subject", "subjectid"})
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "diagnosis", "category"})
 SITE_NAMES = frozenset({"site", "siteid", "hospital", "center", "centre", "institution"})
 FOLD_NAME = re.compile(r"fold\d*|split(\d*|info)|set|subset|partition")
+_SPELLINGS = (("train", "training"), ("val", "valid", "validation"), ("test", "testing"))
+SIDE_NAMES: dict[str, str] = {name: side for side, names in zip(SIDES, _SPELLINGS, strict=True) for name in names}
 _USUAL_NAMES = ID_NAMES | PATIENT_NAMES | LABEL_NAMES | SITE_NAMES
 
 
@@ -58,6 +62,11 @@ def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Colu
         label = choose(table, "label", options.label, candidates) or _none_found(table, "label")
     findings.raise_problems()
     assert id_column and label
+    if id_column == label:
+        raise InputError(
+            f"Column {table.columns[label]!r} of {table.name} would be both the id and the label. "
+            "Name two columns with --id-column and --label-column."
+        )
     return Columns(id_column, label, patient, site)
 
 
@@ -84,8 +93,32 @@ def choose_id_column(table: Table, option: str | None, index: IdIndex) -> str:
         meanings = {_items_named(table, key, index): key for key in reversed(candidates)}
         matching = [key for items, key in reversed(meanings.items()) if any(items)]
         if chosen := choose(table, "id", None, matching):
-            return chosen
+            return choose(table, "id", None, [chosen, *_rivals(table, chosen, others, index)]) or chosen
     return next(iter(usual[0] + usual[1] + others), None) or _none_found(table, "id")
+
+
+def holds_sides(table: Table, column: str) -> bool:
+    """Whether the column has several of train, val and test, and nothing else."""
+    values = {row.value(column) for row in table.rows}
+    sides = {SIDE_NAMES.get(column_key(value)) for value in values if value}
+    return len(sides) > 1 and None not in sides
+
+
+def _rivals(table: Table, chosen: str, columns: list[str], index: IdIndex) -> list[str]:
+    """The columns that could as well name the files, and give some row another file."""
+
+    def reach(column: str) -> int:
+        return len({item for name in {row.text(column) for row in table.rows} for item in index.exact(name)})
+
+    def disagrees(column: str) -> bool:
+        pairs = zip(table.rows, _items_named(table, chosen, index), strict=True)
+        return any((found := index.exact(row.text(column))) and set(found).isdisjoint(items) for row, items in pairs)
+
+    # Numbers match numbered files by accident, so a rival must name as many, unless its name is the better one.
+    enough = len({item for items in _items_named(table, chosen, index) for item in items})
+    better = PATIENT_NAMES if chosen in GENERIC_NAMES else ()
+    others = [key for key in columns if key != chosen and key not in LABEL_NAMES]
+    return [key for key in others if (key in better or reach(key) >= enough) and disagrees(key)]
 
 
 def _items_named(table: Table, column: str, index: IdIndex) -> tuple[tuple[str, ...], ...]:
@@ -106,7 +139,7 @@ def _unexplained(table: Table, taken: set[str | None]) -> list[str]:
         key
         for key in table.columns
         if key not in taken | ID_NAMES | PATIENT_NAMES
-        and not (FOLD_NAME.fullmatch(key) or _counts_rows(table, key))
+        and not (FOLD_NAME.fullmatch(key) or _counts_rows(table, key) or holds_sides(table, key))
         and any(row.text(key) for row in table.rows)
     ]
 

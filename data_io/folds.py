@@ -8,15 +8,13 @@ from itertools import combinations
 from pathlib import Path
 
 from .cells import TABLE_SUFFIXES
-from .columns import FOLD_NAME, ColumnOptions, choose_id_column
+from .columns import FOLD_NAME, SIDE_NAMES, ColumnOptions, Columns, choose_id_column, holds_sides
 from .dataset import SIDES
 from .errors import InputError, counted, listing
 from .findings import Findings
 from .ids import IdIndex, natural_order
 from .tables import Table, column_key, read_table
 
-_SPELLINGS = (("train", "training"), ("val", "valid", "validation"), ("test", "testing"))
-SIDE_NAMES: dict[str, str] = {name: side for side, names in zip(SIDES, _SPELLINGS, strict=True) for name in names}
 _FLAGS = {"true", "false"}
 _CLAM_COMPANION = re.compile(r".*_(bool|descriptor)")
 
@@ -35,7 +33,7 @@ def read_folds(path: Path, options: ColumnOptions, index: IdIndex) -> list[Provi
     findings, folds = Findings(), []
     for file in files:
         with findings.collecting():
-            table = read_table(file, lambda key: options.expects(key) or key in SIDE_NAMES, index.exact)
+            table = read_table(file, lambda key: options.expects(key) or key in SIDE_NAMES, index.by_file_name)
             folds += _folds_of_table(table, options, index)
     findings.raise_problems()
     return folds
@@ -56,10 +54,30 @@ def folds_in_columns(table: Table, id_column: str, columns: Iterable[str]) -> li
     return folds
 
 
-def fold_columns(table: Table) -> list[str]:
-    """The columns that are named like a split and mention a side."""
-    named = filter(FOLD_NAME.fullmatch, table.columns)
-    return [key for key in named if any(column_key(text) in SIDE_NAMES for text in set(table.texts(key)))]
+def folds_of_label_table(table: Table, columns: Columns, findings: Findings) -> list[ProvidedFold]:
+    used = fold_columns(table, columns.label)
+    if unused := [key for key in table.columns if _named_like_fold(key) and key not in (*used, columns.label)]:
+        findings.notes.append(f"Not used as a split, for want of train, val and test: {table.describe(unused)}.")
+    return folds_in_columns(table, columns.id, used)
+
+
+def fold_columns(table: Table, label: str | None = None) -> list[str]:
+    """The columns that are named like a split and mention a side, else the one that holds only sides."""
+    keys = [key for key in table.columns if key != label]
+    named = filter(_named_like_fold, keys)
+    if found := [key for key in named if any(column_key(text) in SIDE_NAMES for text in set(table.texts(key)))]:
+        return found
+    found = [key for key in keys if holds_sides(table, key)]
+    if len(found) > 1:
+        raise InputError(
+            f"{table.name} has several possible split columns: {table.describe(found)}. "
+            "Call the one that you mean split, or give it in a table of its own with --splits."
+        )
+    return found
+
+
+def _named_like_fold(key: str) -> bool:
+    return bool(FOLD_NAME.fullmatch(key)) or "split" in key or "fold" in key.replace("folder", "")
 
 
 def assign_sides(

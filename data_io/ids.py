@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+_SLIDE_SUFFIXES = "svs|ndpi|mrxs|scn|vsi|vms|vmu|bif|czi|dcm|isyntax|svslide|qptiff"
+_SLIDE_FILE = re.compile(rf"\.({_SLIDE_SUFFIXES})$", re.IGNORECASE)
 _KNOWN_SUFFIXES = re.compile(
-    r"(?<=.)(\.(svs|ndpi|mrxs|scn|vsi|vms|vmu|bif|czi|dcm|isyntax|svslide|qptiff|(ome\.)?tiff?"
-    r"|png|jpe?g|h5|hdf5|pth?|npy|csv))+$",
-    re.IGNORECASE,
+    rf"(?<=.)(\.({_SLIDE_SUFFIXES}|(ome\.)?tiff?|png|jpe?g|h5|hdf5|pth?|npy|csv))+$", re.IGNORECASE
 )
-_TCGA_BARCODE = re.compile(r"TCGA-([0-9A-Z]{2})-[0-9A-Z]{4}(?![0-9A-Za-z])")
+_TCGA_BARCODE = re.compile(r"TCGA-[0-9A-Z]{2}-[0-9A-Z]{4}(?![0-9A-Z])")
+_ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
 
 
 def clean_text(text: str) -> str:
@@ -35,12 +36,13 @@ def natural_order(text: str) -> list[str | int]:
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)] + [-1, text]
 
 
-def tcga_patient(name: str) -> str | None:
-    return barcode[0] if (barcode := _TCGA_BARCODE.match(name.rpartition("/")[2])) else None
+def tcga_patient(path: str) -> str | None:
+    """From the barcode nearest to the end of the path: tiles often have it only in their folder's name."""
+    return next((barcode[0] for barcode in reversed(list(_TCGA_BARCODE.finditer(path.upper())))), None)
 
 
-def tcga_site(name: str) -> str | None:
-    return barcode[1] if (barcode := _TCGA_BARCODE.match(name.rpartition("/")[2])) else None
+def tcga_site(path: str) -> str | None:
+    return patient.split("-")[1] if (patient := tcga_patient(path)) else None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class IdIndex:
     def __init__(self, paths: Mapping[str, str]) -> None:
         """`paths` gives each item's path below the source folder, without suffixes."""
         self.ids = list(paths)
+        self._by_whole_path = {path: [item] for item, path in paths.items()}
         self._by_path: dict[str, list[str]] = defaultdict(list)
         self._by_first_part: dict[str, list[str]] = defaultdict(list)
         self._by_patient: dict[str | None, list[str]] = defaultdict(list)
@@ -71,14 +74,20 @@ class IdIndex:
     def match(self, names: Iterable[str]) -> dict[str, Match]:
         """Match a whole column: an item that one row names in full is no other row's by a looser rule."""
         exact = {name: self.exact(name) for name in names}
+        if not any(exact.values()):
+            # Slides are never items, so their folders need not be those of their features.
+            exact = {name: self.by_file_name(name) if _SLIDE_FILE.search(name) else [] for name in exact}
         taken = {item for found in exact.values() for item in found}
         return {name: _single(found) if found else self._loose(name, taken) for name, found in exact.items()}
 
     def exact(self, name: str) -> list[str]:
-        for tail in (*_tails(bare_id(name.replace("\\", "/"))), whole_number(name)):
-            if tail in self._by_path:
-                return self._by_path[tail]
-        return []
+        """The items whose path ends with the name, or with whose path the name ends."""
+        found = self._by_path.get(bare_id(name.replace("\\", "/"))) or self._by_path.get(whole_number(name))
+        return found or _first_found(name, self._by_whole_path)
+
+    def by_file_name(self, name: str) -> list[str]:
+        """As `exact`, but the folders may differ."""
+        return self.exact(name) or _first_found(name, self._by_path)
 
     def _loose(self, name: str, taken: set[str]) -> Match:
         if (found := self._by_first_part.get(bare_id(name))) and name and not taken.issuperset(found):
@@ -86,6 +95,14 @@ class IdIndex:
         if found := [item for item in self._by_patient.get(name, ()) if item not in taken]:
             return Match(tuple(found), "the patient in the file's TCGA barcode")
         return Match()
+
+
+def _first_found(name: str, items: Mapping[str, list[str]]) -> list[str]:
+    """Only a path may lose its folders: `1234/21` is an accession number, not the file `21`."""
+    path = clean_text(name).replace("\\", "/")
+    if bare_id(path) == path and not _ABSOLUTE.match(path):
+        return []
+    return next((items[tail] for tail in _tails(bare_id(path)) if tail in items), [])
 
 
 def _single(found: list[str], rule: str | None = None) -> Match:

@@ -1,22 +1,50 @@
 """Decoding one image to (height, width, 1 or 3) uint8."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from .sources import BadFileError, Content
+from .sources import BadFileError, Content, Source
 
 MAX_PIXELS = 80_000_000
 DEFAULT_MAX_SIDE = 1024
+_FORMATS = ("PNG", "JPEG", "TIFF")
+_WHITE_12_BIT, _WHITE_16_BIT = 4095, 65535
 
 
-def read_image(path: Path, *, max_side: int | None = DEFAULT_MAX_SIDE) -> Content:
-    """The result depends on this file alone, so that prediction sees an image as training did."""
+def on_one_scale(sources: Sequence[Source], white_level: int | None = None) -> tuple[list[Source], int | None]:
+    """The sources, reading all 16-bit grey with one value as white, and that value. None if there is no such file."""
+    white_level = white_level or _white_level(sources)
+    if white_level is None:
+        return list(sources), None
+    return [replace(source, read=partial(source.read, white_level=white_level)) for source in sources], white_level
+
+
+def _white_level(sources: Sequence[Source]) -> int | None:
+    """X-ray detectors put 12 bits in 16-bit files, and the full range would leave them 16 grey levels."""
+    level = None
+    for source in sources:
+        # A broken file is reported when it is read.
+        with suppress(Exception), Image.open(source.place, formats=_FORMATS) as image:
+            if image.mode.startswith("I"):
+                _require_one_small_image(image)
+                if _WHITE_12_BIT < np.asarray(image).max() <= _WHITE_16_BIT:
+                    return _WHITE_16_BIT
+                level = _WHITE_12_BIT
+    return level
+
+
+def read_image(path: Path, *, max_side: int | None = DEFAULT_MAX_SIDE, white_level: int = _WHITE_16_BIT) -> Content:
+    """The result depends on this file and the options alone, so that prediction sees an image as training did."""
     try:
-        with Image.open(path, formats=("PNG", "JPEG", "TIFF")) as opened:
+        with Image.open(path, formats=_FORMATS) as opened:
             _require_one_small_image(opened)
-            image, remarks = _eight_bit(ImageOps.exif_transpose(opened))
+            image, remarks = _eight_bit(ImageOps.exif_transpose(opened), white_level)
     except (BadFileError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
@@ -45,9 +73,9 @@ def _too_large() -> BadFileError:
     return BadFileError(f"has over {MAX_PIXELS:,} pixels: for a whole slide, extract features or tiles first")
 
 
-def _eight_bit(image: Image.Image) -> tuple[Image.Image, tuple[str, ...]]:
+def _eight_bit(image: Image.Image, white_level: int) -> tuple[Image.Image, tuple[str, ...]]:
     if image.mode.startswith(("I", "F")):
-        return _rescaled(image)
+        return _rescaled(image, 1 if image.mode == "F" else white_level)
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     if image.has_transparency_data:
         # Dropping alpha would turn the empty background black, and it would pass for tissue.
@@ -55,13 +83,13 @@ def _eight_bit(image: Image.Image) -> tuple[Image.Image, tuple[str, ...]]:
     return image.convert(mode), ()
 
 
-def _rescaled(image: Image.Image) -> tuple[Image.Image, tuple[str, ...]]:
+def _rescaled(image: Image.Image, white: int) -> tuple[Image.Image, tuple[str, ...]]:
     """Pillow's own conversion clips deep grey values at 255."""
     values = np.asarray(image, np.float32)
     low, high = values.min(), values.max()
-    # X-ray detectors put 12 bits in 16-bit files, and the full range would leave them 16 grey levels.
-    white = 1 if image.mode == "F" else 4095 if high <= 4095 else 65535
     if not 0 <= low <= high <= white:
-        raise BadFileError(f"has values from {low:g} to {high:g}, outside 0 to {white}: save it with 8 or 16 bits")
+        raise BadFileError(
+            f"has values from {low:g} to {high:g}, outside 0 to {white}: rescale it, or save it with 8 bits"
+        )
     pixels = np.rint(values * (255 / white)).astype(np.uint8)
     return Image.fromarray(pixels), (f"scaled to 8 bits with {white} as white",)

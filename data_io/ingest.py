@@ -13,7 +13,7 @@ from .dataset import Dataset
 from .errors import InputError
 from .findings import Findings
 from .folders import require_unused
-from .image_files import DEFAULT_MAX_SIDE, read_image
+from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
 from .importer import Importer, Progress
 from .long_table import read_long_table
 from .sources import Source, find_bags, find_images
@@ -47,7 +47,7 @@ def ingest_features(
     Raises one InputError that lists every problem, and then leaves nothing behind.
     """
     columns = ColumnOptions(id_column, label_column, patient_column, site_column)
-    options = _cohort_options(labels, columns, classes, splits, drop_leaked)
+    options = replace(_cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
     findings, source = Findings(), _path(source)
     sources, own_table = [], None
     with findings.collecting():
@@ -99,7 +99,9 @@ def ingest_images(
         if max_side is not None and max_side < 0:
             raise InputError(f"--max-side {max_side} is negative. Give a length in pixels, or 0 for no limit.")
         sources = find_images(_path(source), partial(read_image, max_side=max_side), findings)
-    importer = Importer("images", findings, {"max_side": max_side or None}, skip_bad, on_progress=on_progress)
+    sources, white_level = on_one_scale(sources)
+    provenance = {"max_side": max_side or None, "white_level": white_level}
+    importer = Importer("images", findings, provenance, skip_bad, on_progress=on_progress)
     return _ingest(importer, sources, options, _path(out), synthetic)
 
 

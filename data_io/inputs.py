@@ -11,7 +11,7 @@ from .cohort import unlabelled_cohort
 from .dataset import DESCRIPTION_FILE, Dataset, Kind
 from .errors import InputError
 from .findings import Findings
-from .image_files import DEFAULT_MAX_SIDE, read_image
+from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
 from .importer import Importer, Progress
 from .sources import find_bags, find_images
 
@@ -23,18 +23,24 @@ def open_inputs(
     *,
     skip_bad: bool = False,
     max_side: int | None = DEFAULT_MAX_SIDE,
+    white_level: int | None = None,
     on_progress: Progress | None = None,
 ) -> Iterator[Dataset]:
     """Open a stored dataset, a folder of feature files or images, or one such file.
 
     Loose files pass through a dataset without labels in the temporary folder, which ends with the block.
-    For images, pass the `max_side` in the provenance of the dataset that the model was trained on.
+    For images, pass the `max_side` and `white_level` in the provenance of the training dataset.
     """
     path = Path(path).expanduser()
     if (path / DESCRIPTION_FILE).is_file():
         dataset = Dataset(path)
         if dataset.kind != kind:
             raise InputError(f"{path} is a dataset of {dataset.kind}, but this model takes {kind}.")
+        if white_level and (stored := dataset.provenance.get("white_level")) not in (None, white_level):
+            raise InputError(
+                f"{path} was stored with {stored} as white, and the model's training images with {white_level}. "
+                "Give the folder of images instead, which is then scaled as they were."
+            )
         yield dataset
         return
     findings = Findings()
@@ -42,7 +48,8 @@ def open_inputs(
         sources, provenance = find_bags(path, read_bag, findings), {}
     else:
         sources = find_images(path, partial(read_image, max_side=max_side), findings)
-        provenance = {"max_side": max_side}
+        sources, white_level = on_one_scale(sources, white_level)
+        provenance = {"max_side": max_side, "white_level": white_level}
     importer = Importer(kind, findings, provenance, skip_bad, allow_copies=True, on_progress=on_progress)
     with TemporaryDirectory(prefix="histotune-") as scratch:
         yield importer.write(unlabelled_cohort(sources), Path(scratch) / "inputs")

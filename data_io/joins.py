@@ -4,40 +4,53 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 
-from .columns import ID_NAMES, PATIENT_NAMES, ColumnOptions
+from .columns import GENERIC_NAMES, ID_NAMES, PATIENT_NAMES, ColumnOptions
 from .errors import InputError, listing
+from .ids import IdIndex, whole_number
 from .tables import Row, Table, column_key
 
 
-def combine_tables(tables: Sequence[Table], options: ColumnOptions) -> Table:
+def combine_tables(tables: Sequence[Table], options: ColumnOptions, index: IdIndex) -> Table:
     id_keys = {column_key(options.id)} if options.id else ID_NAMES
-    patient_keys = PATIENT_NAMES | {column_key(options.patient or "")}
 
     def combine(left: Table, right: Table) -> Table:
+        notes = left.notes + right.notes
         if left.columns.keys() == right.columns.keys():
             rows = left.rows + right.rows
         else:
-            rows = _joined_rows(left, right, *_link(left, right, id_keys, patient_keys))
+            ours, theirs = _link(left, right, options, index)
+            rows = _joined_rows(left, right, ours, theirs)
+            notes += (f"Joined the tables on {left.columns[ours]!r} and {right.columns[theirs]!r}.",)
         columns, repeated = right.columns | left.columns, left.repeated | right.repeated
-        return Table(f"{left.name} with {right.name}", columns, rows, repeated, left.notes + right.notes)
+        return Table(f"{left.name} with {right.name}", columns, rows, repeated, notes)
 
     return reduce(combine, sorted(tables, key=lambda table: not table.named(id_keys)))
 
 
-def _link(
-    left: Table, right: Table, id_keys: set[str] | frozenset[str], patient_keys: frozenset[str]
-) -> tuple[str, str]:
+def _link(left: Table, right: Table, options: ColumnOptions, index: IdIndex) -> tuple[str, str]:
     """The column of each table on which they join."""
-    for keys in (id_keys, patient_keys):
-        if shared := [key for key in left.named(keys) if key in right.columns]:
-            return shared[0], shared[0]
+    shared = left.named(right.columns)
+    # Numbers under a name such as `id` may be each table's own row count.
+    generic = [key for key in shared if key in GENERIC_NAMES and not _holds_numbers(left, key)]
+    file_keys = {key for key in generic if any(map(index.exact, left.texts(key)))}
+    id_keys = {column_key(options.id)} if options.id else (ID_NAMES - GENERIC_NAMES) | file_keys
+    patient_keys = PATIENT_NAMES | {column_key(options.patient or "")}
+    links = [(key, key) for keys in (id_keys, patient_keys) for key in shared if key in keys]
     if len(ours := left.named(patient_keys)) == len(theirs := right.named(patient_keys)) == 1:
-        return ours[0], theirs[0]
+        links.append((ours[0], theirs[0]))
+    if links := links + [(key, key) for key in generic]:
+        return links[0]
+    doubtful = listing(left.columns[key] for key in shared if key in GENERIC_NAMES)
     raise InputError(
         f"{left.name} ({listing(left.columns.values())}) and {right.name} "
         f"({listing(right.columns.values())}) share no id or patient column to join on. "
-        "Name the one that both have with --patient-column."
+        + (f"The numbers in {doubtful} may only count each table's rows. " if doubtful else "")
+        + "Name the one that both have with --id-column or --patient-column."
     )
+
+
+def _holds_numbers(table: Table, column: str) -> bool:
+    return all(whole_number(text).isdigit() for row in table.rows if (text := row.value(column)))
 
 
 def _joined_rows(left: Table, right: Table, left_key: str, right_key: str) -> list[Row]:

@@ -9,6 +9,7 @@ from .columns import Columns
 from .errors import InputError, counted, listing
 from .findings import Findings, Skipped
 from .ids import IdIndex, bare_id, clean_text, natural_order, whole_number
+from .patients import patient_key
 from .tables import Row, Table
 
 
@@ -30,7 +31,7 @@ def annotate(table: Table, columns: Columns, index: IdIndex, findings: Findings)
     for item, rows in _rows_by_item(table, columns, index, findings).items():
         annotations[item] = Annotation(
             _agreed(item, "label", rows, columns.label, class_key, findings),
-            _agreed(item, "patient", rows, columns.patient, whole_number, findings),
+            _agreed(item, "patient", rows, columns.patient, patient_key, findings),
             _agreed(item, "site", rows, columns.site, class_key, findings),
         )
     sites = _spellings(entry.site for entry in annotations.values())

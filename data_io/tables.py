@@ -11,7 +11,12 @@ from .errors import InputError, listing
 from .ids import clean_text
 
 _HEADER_WITHIN = 30
-_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "[not available]", "[not applicable]"}
+_MISSING = re.compile(
+    r"|na|n/a|n\.a\.|nan|null|<na>"
+    r"|\[(not \w+|unknown|discrepancy|pending)\]|'?--"  # TCGA and the GDC
+    r"|#n/a|#nv|#[^\W\d]\S*[!?]",  # Excel's errors
+    re.IGNORECASE,
+)
 
 
 def column_key(name: str) -> str:
@@ -30,7 +35,7 @@ class Row:
     def value(self, column: str | None) -> str | None:
         """The cell, unless it stands for a missing value. `None` does not: it is a class in Camelyon."""
         text = self.text(column)
-        return None if text.casefold() in _MISSING else text
+        return None if _MISSING.fullmatch(text) else text
 
 
 @dataclass(frozen=True)
@@ -60,15 +65,15 @@ class Table:
 def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable[[str], object]) -> Table:
     """Read the sheet, and start at the line, that has the most expected column keys.
 
-    If that line holds one of the cohort's ids, the table has no header.
+    If that line is a row like the others, the table has no header.
     """
     sheets = [(lines, sheet.note) for sheet in read_sheets(path) if (lines := list(sheet.lines))]
     if not sheets:
         raise InputError(f"{path} is empty. A table needs a header and a row for each item.")
     lines, note = max(sheets, key=lambda sheet: _header_line(sheet[0], is_expected)[0])
-    recognised, start = _header_line(lines, is_expected)
+    _, start = _header_line(lines, is_expected)
     header = lines[start][1]
-    if any(is_id(cell) and not (recognised and cell.isdigit()) for cell in header):
+    if _is_row([cells for _, cells in lines], start, is_expected, is_id):
         start = next(position for position, (_, cells) in enumerate(lines) if any(map(is_id, cells)))
         return build_table(path, [""] * max(len(cells) for _, cells in lines), lines[start:], note)
     return build_table(path, header, [line for line in lines[start + 1 :] if line[1] != header], note)
@@ -90,6 +95,26 @@ def build_table(path: Path, header: list[str], lines: list[Line], note: str | No
     ]
     repeated = frozenset(key for key, number in Counter(keys).items() if number > 1)
     return Table(str(path), dict(zip(keys, names, strict=True)), rows, repeated, (note,) if note else ())
+
+
+def _is_row(
+    lines: list[list[str]], start: int, is_expected: Callable[[str], object], is_id: Callable[[str], object]
+) -> bool:
+    """Whether the likeliest header is data. A label such as `case` looks like a column's name."""
+    header = lines[start]
+    if any(is_id(cell) and not cell.isdigit() for cell in header):
+        return True
+    below = [cells for cells in lines[start + 1 :] if cells != header]
+    expected = [
+        (name, {cells[position] for cells in below if position < len(cells)})
+        for position, name in enumerate(header)
+        if is_expected(column_key(name))
+    ]
+    if any(is_id(cell) for _, column in expected for cell in column):
+        return False
+    if any(name in column for name, column in expected):
+        return any(is_id(cell) for cells in lines for cell in cells)
+    return any(is_id(cell) for cells in (lines[: start + 1] if expected else [header]) for cell in cells)
 
 
 def _header_line(lines: list[Line], is_expected: Callable[[str], object]) -> tuple[int, int]:

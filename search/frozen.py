@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
-_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side")
+_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side", "white_level")
 
 
 @dataclass(frozen=True)

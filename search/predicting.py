@@ -35,7 +35,8 @@ def predict(
 
 
 def predict_rows(model: FrozenModel, source: Path | str, on_progress: OnProgress | None = None) -> list[dict[str, Any]]:
-    with open_inputs(source, model.kind, max_side=model.card.inputs.get("max_side")) as dataset:
+    max_side, white_level = model.card.inputs.get("max_side"), model.card.inputs.get("white_level")
+    with open_inputs(source, model.kind, max_side=max_side, white_level=white_level) as dataset:
         columns = final.probability_columns(model.logits(dataset, on_progress), model.card.classes)
         return [{"id": name} | row for name, row in zip(dataset.ids, columns, strict=True)]
 

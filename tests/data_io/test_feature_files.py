@@ -104,7 +104,7 @@ def test_coordinates_and_provenance(shop, write, frame, provenance):
     assert dataset.coordinates(0) is None
     np.testing.assert_array_equal(placed.xy, XY)
     assert (placed.unit, placed.anchor, placed.patch_side) == frame
-    assert dataset.provenance == dict(zip(("encoder", "patch_size", "mpp"), provenance, strict=True))
+    assert [dataset.provenance[key] for key in ("encoder", "patch_size", "mpp")] == list(provenance)
 
 
 def test_a_mixed_cohort_is_widened_and_keeps_its_hashes(shop):

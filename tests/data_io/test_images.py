@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 from histotune.data_io import image_files
-from histotune.data_io.image_files import read_image
 from histotune.data_io.ingest import ingest_images
 from histotune.data_io.inputs import open_inputs
 
@@ -40,7 +39,8 @@ def save_images(shop, *names):
 )
 def test_pixel_formats(tmp_path, image, expected, suffix):
     image.save(tmp_path / f"image.{suffix}")
-    np.testing.assert_array_equal(read_image(tmp_path / f"image.{suffix}").array, np.atleast_3d(expected), strict=True)
+    with open_inputs(tmp_path / f"image.{suffix}", "images") as inputs:
+        np.testing.assert_array_equal(inputs.array(0), np.atleast_3d(expected), strict=True)
 
 
 def test_train_and_test_folders_with_repeated_names_and_junk(shop):
