@@ -4,8 +4,9 @@ import math
 import os
 from dataclasses import dataclass
 
-import psutil
 import torch
+
+from ..models.memory import available_memory
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Slots:
 def local_node() -> Node:
     """Counts only the cores that SLURM or taskset allow, which Ray would not, and only GPUs that torch can use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return Node(allowed, torch.cuda.device_count(), psutil.virtual_memory().available)
+    return Node(allowed, torch.cuda.device_count(), available_memory(rlimit=False))
 
 
 def find_slots(jobs: int, memory_per_job: int, at_most: int | None = None) -> Slots:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from ..memory import available_memory, is_out_of_memory
 from ..task import Progress, Split
 from .store import stream_from_now_on
 from .trainer import Trainer
@@ -28,7 +29,7 @@ def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progr
         try:
             results = trainer.train(remaining[:size])
         except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error) or (size == 1 and not stream_from_now_on()):
+            if not is_out_of_memory(error) or (size == 1 and not stream_from_now_on()):
                 raise
             limit = max(1, size // 2)
         else:
@@ -50,9 +51,4 @@ def stack_limit(trainer: Trainer, splits: Sequence[Split]) -> int:
     if trainer.device.type == "cuda":
         return max(1, int(torch.cuda.mem_get_info(trainer.device)[0] / 2 / peak_bytes))
     step_bytes = state_bytes + row_bytes * lengths.mean()
-    return max(1, int(min(CPU_STEP_BYTES / step_bytes, CPU_PEAK_BYTES / peak_bytes)))
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # The CPU's allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return max(1, int(min(CPU_STEP_BYTES / step_bytes, min(CPU_PEAK_BYTES, available_memory() / 2) / peak_bytes)))

@@ -1,16 +1,15 @@
 """A dataset's instances as one numbered sequence of rows, resident if they fit and streamed if not."""
 
 import os
-from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from ...data_io.dataset import Dataset, Indices
+from ..memory import available_memory, is_out_of_memory
 
 MAX_RESIDENT_CPU_BYTES = 2 * 2**30
 _MOMENT_BLOCK_ROWS = 4096
@@ -91,8 +90,11 @@ def open_store(dataset: Dataset, dtype: torch.dtype, device: torch.device) -> St
             _stores.clear()
         _stores[key] = Store(dataset, dtype, device)
         if size <= resident_budget(device):
-            with suppress(torch.OutOfMemoryError):
+            try:
                 _stores[key] = ResidentStore(dataset, dtype, device)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
     return _stores[key]
 
 
@@ -107,7 +109,9 @@ def resident_budget(device: torch.device) -> int:
     """The bytes that one process may keep. Other workers share the device, on a CPU up to one per core."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] // 2
-    return min(MAX_RESIDENT_CPU_BYTES, psutil.virtual_memory().available // (2 * (os.cpu_count() or 1)))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Workers share the host and the cgroup, but each has its own rlimit.
+    return min(MAX_RESIDENT_CPU_BYTES, available_memory(rlimit=False) // (2 * cores), available_memory() // 2)
 
 
 def _as_float64(values: Tensor) -> NDArray[np.float64]:

@@ -1,0 +1,44 @@
+"""How much memory this process may still take, and how running out of it shows."""
+
+import resource
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# By controller, which cgroup v2 leaves empty: the limit's file, and the uses that cannot be reclaimed.
+_CGROUP_FILES = {"": ("memory.max", "anon", "shmem"), "memory": ("memory.limit_in_bytes", "total_rss", "total_shmem")}
+
+
+def available_memory(*, rlimit: bool = True) -> int:
+    """The host's available bytes, capped by the cgroup (SLURM, containers) and by this process's own rlimit."""
+    return max(0, min([psutil.virtual_memory().available, *_cgroup_room(), *(_rlimit_room() if rlimit else ())]))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # The CPU's allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
+def _cgroup_room() -> Iterator[int]:
+    """SLURM limits the job, which is an ancestor of the process's own group."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            limit, *uses = _CGROUP_FILES[controller]
+            own = Path(path.lstrip("/"))
+            for folder in (_CGROUP_ROOT / controller / group for group in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # The group is not visible, or its limit is "max".
+                    counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / limit).read_text()) - sum(int(counts.get(use, 0)) for use in uses)
+
+
+def _rlimit_room() -> Iterator[int]:
+    used = psutil.Process().memory_info()
+    for kind, taken in ((resource.RLIMIT_DATA, getattr(used, "data", 0)), (resource.RLIMIT_AS, used.vms)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield limit - taken
