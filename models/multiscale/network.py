@@ -1,5 +1,8 @@
 """The multi-scale network and its settings."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +12,7 @@ from torch import Tensor, nn
 
 from ...data_io.errors import InputError
 from ..config import Config
+from ..memory import is_out_of_memory
 from ..task import Weights
 from .backbone import Backbone
 from .pretrained import HUB, RANDOM, check_backbone_name, create_trunk
@@ -108,16 +112,13 @@ class Network:
         saved: Weights | None = None,
     ) -> None:
         probe = torch.randn(2, 3, model.image_size, model.image_size).to(device)
-        try:
+        with _size_refused(model, AssertionError, ValueError):
             trunk = create_trunk(model.backbone, RANDOM if saved else model.weights, model.image_size)
-            if saved:
-                trunk.load_state_dict(_under("trunk.", saved))
+        if saved:
+            trunk.load_state_dict(_under("trunk.", saved))
+        # Too small an image shows only when a layer finds no pixels left.
+        with _size_refused(model, AssertionError, ValueError, RuntimeError):
             self.backbone = Backbone(trunk, model.trainable_stages, probe, dtype)
-        except (AssertionError, ValueError) as error:  # timm's ways of refusing a size.
-            raise InputError(
-                f"model.image_size is {model.image_size}, which {model.backbone} does not take ({error}). "
-                "Use the size that it was trained at."
-            ) from error
         self.heads = Heads(model, self.backbone.width, classes).to(device)
         if saved:
             self.heads.load_state_dict(_under("heads.", saved))
@@ -126,6 +127,19 @@ class Network:
     def weights(self) -> Weights:
         """Dense copies, as safetensors needs them."""
         return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in self.modules.state_dict().items()}
+
+
+@contextmanager
+def _size_refused(model: MultiscaleModel, *refusals: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except refusals as error:
+        if is_out_of_memory(error) or (isinstance(error, RuntimeError) and not re.search("size|shape", str(error))):
+            raise
+        raise InputError(
+            f"model.image_size is {model.image_size}, which {model.backbone} does not take ({error}). "
+            "Use the size that it was trained at."
+        ) from error
 
 
 def _under(prefix: str, weights: Weights) -> Weights:
