@@ -35,7 +35,7 @@ class Card:
     classes: list[str]
     temperature: float
     inputs: dict[str, Any]
-    """What the training data was, as far as known: `feature_dim`, `encoder`, `patch_size`, `mpp`, `max_side`."""
+    """What is known of the training data: `feature_dim`, `encoder`, and how it was extracted or decoded."""
     score_by: str
     ece_bins: int
     synthetic: bool
@@ -97,8 +97,8 @@ class FrozenModel:
         given = describe_inputs(dataset)
         problems = [
             f"The model was trained with {key} {self.card.inputs[key]!r}, and the input has {given[key]!r}. "
-            "Extract its features the way the training data's were."
-            for key in ("feature_dim", "encoder")
+            "Prepare it the way the training data was."
+            for key in ("feature_dim", "encoder", "white_level")
             if key in given
             and key in self.card.inputs
             and str(given[key]).lower() != str(self.card.inputs[key]).lower()
