@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint bench lock
+.PHONY: install demo test cluster-test lint bench lock
 
 install: $(READY)
 
@@ -16,6 +16,10 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs root, sshd, rsync and iproute2. The namespaces have no uplink, and end every process when the test does.
+cluster-test: $(READY)
+	unshare --net --pid --fork --kill-child --mount-proc sh -c '$(BIN)/pytest -m cluster --exitfirst tests/cluster; exit $$?'
 
 lint: $(READY)
 	$(BIN)/ruff check .

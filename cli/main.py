@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import data, finals, report, runs
+from . import cluster, data, finals, report, reruns, runs
 
 app = typer.Typer(
     help="Finds the training recipe for a pathology classifier and says honestly how good it is.",
@@ -19,8 +19,9 @@ app = typer.Typer(
 app.add_typer(data.ingest, name="ingest")
 for command in (runs.demo, data.inspect, runs.spaces, runs.search, runs.status, runs.ui, runs.export):
     app.command()(command)
-for command in (report.report, finals.rerun, finals.evaluate, finals.predict):
+for command in (report.report, reruns.rerun, finals.evaluate, finals.predict):
     app.command()(command)
+app.add_typer(cluster.cluster, name="cluster")
 
 
 def main() -> None:

@@ -10,3 +10,24 @@ RunFolder = Annotated[Path, Argument(metavar="RUN", help="The --out folder of a 
 FinalFolder = Annotated[Path, Argument(metavar="FINAL", help="The --out folder of a rerun.")]
 Address = Annotated[str | None, Option(help="A Ray cluster, or `auto`. By default Ray runs on this machine.")]
 TrackingUri = Annotated[str | None, Option(help="An MLflow server. By default mlflow.db beside the run.")]
+OnCluster = Annotated[
+    Path | None, Option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` started.")
+]
+Parallel = Annotated[int | None, Option(help="The most trainings to run at once.")]
+Cpus = Annotated[int | None, Option(help="The cores of each training. By default they are shared out.")]
+Gpus = Annotated[float | None, Option(help="The share of a GPU for each: 0, 0.25, 1. By default sized to fit.")]
+Port = Annotated[int, Option(min=1, max=65535)]
+
+
+def _load_code(files: list[Path] | None) -> list[Path] | None:
+    if files:
+        from ..spaces import load_code
+
+        load_code(*files)
+    return files
+
+
+OwnCode = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", callback=_load_code, help="Run this Python file, for its networks and augmentations."),
+]

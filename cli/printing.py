@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ..search.summary import Status
     from ..search.trial import Trial
 
+LEADERS = 10
+
 
 def print_json(content: Any) -> None:
     print(json.dumps(content, allow_nan=False))

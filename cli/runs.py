@@ -9,11 +9,10 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from .. import search as api
-from .options import Address, AsJson, RunFolder, TrackingUri
-from .printing import print_dry_run, print_json, print_next, print_status, print_table, show_update
+from ..search import cluster as remote
+from .options import Address, AsJson, Cpus, Gpus, OnCluster, OwnCode, Parallel, Port, RunFolder, TrackingUri
+from .printing import LEADERS, print_dry_run, print_json, print_next, print_status, print_table, show_update
 from .progress import Meter
-
-_LEADERS = 10
 
 
 def _time_span(text: str) -> timedelta:
@@ -33,7 +32,7 @@ def demo(
     print(f"A demo on synthetic data, in {out}. Its scores say nothing about real patients.", flush=True)
     with Meter("trials") as meter:
         result, best = api.demo(out, task, on_update=partial(show_update, meter))
-    print_status(result, _LEADERS)
+    print_status(result, LEADERS)
     print(f"\nThe winner's config is in {best}.")
     print_next("rerun", best, "--out", out / f"final-{task}")
 
@@ -51,14 +50,18 @@ def spaces(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> No
 
 def search(
     space: Annotated[str, Argument(metavar="SPACE", help="A space file, or the name of a bundled space.")],
-    data: Annotated[Path, Option(help="The dataset.")],
+    data: Annotated[list[Path], Option(help="The dataset. Repeat it to choose among datasets of the same slides.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume.")],
     trials: Annotated[int | None, Option(help="How many trials in all. A larger number extends the run.")] = None,
     time_budget: Annotated[
         timedelta | None, Option(parser=_time_span, metavar="2h", help="Stop after this long.")
     ] = None,
     overrides: Annotated[list[str] | None, Option("--set", metavar="KEY.PATH=VALUE", help="Change the space.")] = None,
-    parallel: Annotated[int | None, Option(min=1, help="The most trials to run at once.")] = None,
+    code: OwnCode = None,
+    parallel: Parallel = None,
+    cpus: Cpus = None,
+    gpus: Gpus = None,
+    cluster: OnCluster = None,
     address: Address = None,
     tracking_uri: TrackingUri = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
@@ -68,15 +71,20 @@ def search(
         "trials": trials,
         "overrides": overrides or (),
         "parallel": parallel,
+        "cpus": cpus,
+        "gpus": gpus,
         "tracking_uri": tracking_uri,
     }
     if dry_run:
         print_dry_run(api.dry_run(space, data, out, **shared))
         return
-    with Meter("trials") as meter:
-        on_update = partial(show_update, meter)
-        result = api.search(space, data, out, **shared, time_budget=time_budget, address=address, on_update=on_update)
-    print_status(result, _LEADERS)
+    shared["time_budget"] = time_budget
+    if cluster:
+        result = remote.search(cluster, space, data, out, **shared, on_line=partial(print, flush=True))
+    else:
+        with Meter("trials") as meter:
+            result = api.search(space, data, out, **shared, address=address, on_update=partial(show_update, meter))
+        print_status(result, LEADERS)
     if result.best:
         print_next("export", out, "--out", "best.yaml")
 
@@ -84,7 +92,7 @@ def search(
 def status(
     run: RunFolder,
     as_json: AsJson = False,
-    top: Annotated[int, Option(min=1, help="How many trials to list.")] = _LEADERS,
+    top: Annotated[int, Option(min=1, help="How many trials to list.")] = LEADERS,
 ) -> None:
     """Show a search's best trials and its verdict, also while it runs."""
     result = api.status(run)
@@ -98,7 +106,7 @@ def status(
 
 def ui(
     runs: Annotated[Path, Argument(metavar="[RUNS]", help="A run, or the folder of your runs.")] = Path("runs"),
-    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+    port: Port = 5000,
 ) -> None:
     """Compare trials in MLflow, served to this machine only."""
     with api.ui(runs, port) as address:

@@ -13,10 +13,29 @@ _CGROUP_ROOT = Path("/sys/fs/cgroup")
 # By controller, which cgroup v2 leaves empty: the limit's file, and the uses that cannot be reclaimed.
 _CGROUP_FILES = {"": ("memory.max", "anon", "shmem"), "memory": ("memory.limit_in_bytes", "total_rss", "total_shmem")}
 
+# The CUDA context and libraries of a process lie outside torch's allocator.
+GPU_OVERHEAD_BYTES = 2**30
+_ALLOCATOR_PART = 0.9
+
 
 def available_memory(*, rlimit: bool = True) -> int:
     """The host's available bytes, capped by the cgroup (SLURM, containers) and by this process's own rlimit."""
     return max(0, min([psutil.virtual_memory().available, *_cgroup_room(), *(_rlimit_room() if rlimit else ())]))
+
+
+def take_gpu_share(share: float) -> None:
+    """Ray only counts shares. Held to its own, a trial that runs out of memory does not take its neighbours along."""
+    torch.cuda.set_per_process_memory_fraction(share * _ALLOCATOR_PART if share < 1 else 1.0)
+
+
+def available_gpu_memory(device: torch.device) -> int:
+    """What is free of this process's share, counting the blocks that its allocator holds unused."""
+    index = torch.cuda.current_device() if device.index is None else device.index
+    free, total = torch.cuda.mem_get_info(index)
+    within_reach = min(
+        free + torch.cuda.memory_reserved(index), total * torch.cuda.get_per_process_memory_fraction(index)
+    )
+    return max(0, int(within_reach) - torch.cuda.memory_allocated(index))
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -1,8 +1,9 @@
 """The interface through which the search, the rerun and prediction meet a task."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -33,6 +34,8 @@ class Context:
     """Items per epoch for every split: the search's largest training part. Shorter parts redraw items."""
     device: str = "cpu"
     keep_weights: bool = False
+    fetched: Mapping[str, Path] = field(default_factory=dict)
+    """Where this machine has the files that `Recipe.fetch` gave, perhaps on another."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Recipe(Config):
 
     dataset_kind: ClassVar[Kind]
 
+    dataset: str | None = None
+    """In a search over several datasets, the folder name of the one to train on. By default the first."""
+
+    def ignored(self) -> dict[str, str]:
+        return {} if self.dataset else {"dataset": "it names none"}
+
     @property
     def scales_temperature(self) -> bool:
         return dict(self)["calibration"].temperature_scaling
@@ -73,8 +82,13 @@ class Recipe(Config):
         """What one training may need, which bounds how many run at once."""
         return 2 * 2**30
 
-    def fetch(self) -> None:
-        """Download what training needs, once, before any trial. Raises `InputError` if that fails."""
+    def gpu_bytes(self, dataset: Dataset, splits: Sequence[Split]) -> int:
+        """The same on a GPU, which bounds how many share one."""
+        return self.memory_bytes
+
+    def fetch(self) -> dict[str, Path]:
+        """Download the files that training needs, once, before any trial. Raises `InputError` if that fails."""
+        return {}
 
     @abstractmethod
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:

@@ -1,5 +1,6 @@
 """What a search would do and how long it would take, without starting it."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,17 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..data_io.dataset import Dataset
 from ..models.task import Diverged, Split
 from ..spaces.loading import SpaceSource
 from ..spaces.tree import Parameter, overlay, parameters
 from .chatter import quiet_optuna
+from .datasets import Data
 from .mlflow_store import chosen_tracking_uri
 from .plan import Plan
 from .proposals import Proposer
 from .recording import check_resumable
 from .searching import checked_plan
-from .slots import local_node, share_out
+from .slots import Wishes, local_node, share_out
 from .training import Assignment
 
 _CONFIGS_TIMED = 3
@@ -41,24 +42,26 @@ class DryRun:
 
 def dry_run(
     space: SpaceSource,
-    data: Dataset | Path | str,
+    data: Data,
     out: Path | str,
     *,
     trials: int | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
     tracking_uri: str | None = None,
 ) -> DryRun:
     """Make every check that `search` makes, and time a few training steps. Writes nothing."""
     chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, Path(out), trials, overrides)
+    plan = checked_plan(space, data, Path(out), trials, overrides, Wishes(parallel, cpus, gpus))
     run = check_resumable(Path(out), plan)
     finished = sum(trial.state != "running" for trial in run.trials()) if run else 0
     to_do = max(0, plan.space.trials - finished)
-    slots = share_out([local_node()], to_do, plan.space.memory_bytes, parallel)
+    slots = share_out([local_node()], to_do, plan.needs)
     threads = torch.get_num_threads()
     try:
-        seconds = _seconds_per_trial(plan, Assignment.of(plan).on_this_worker(slots.cpus, slots.gpus > 0))
+        seconds = _seconds_per_trial(plan, Assignment.of(plan).on_this_worker(slots.cpus, math.ceil(slots.gpus)))
     finally:
         torch.set_num_threads(threads)
     searches = 1 + len(plan.inner_plans())

@@ -58,9 +58,13 @@ def _chosen(run: Run, trials: list[Trial], number: int | None, top: int | None) 
 
 def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dict[str, Any]:
     about = run.description
+    named = {config["dataset"] for config in (trial.config, *fold_winners) if "dataset" in config}
+    datasets = {name: entry for name, entry in about.datasets.items() if name in named}
+    own = datasets.get(trial.config.get("dataset", ""), {"path": about.dataset, "fingerprint": about.fingerprint})
+    optional = {"datasets": datasets, "code": about.code, "fold_winners": fold_winners}
     origin = {
-        "dataset": about.dataset,
-        "fingerprint": about.fingerprint,
+        "dataset": own["path"],
+        "fingerprint": own["fingerprint"],
         "splits": about.splits_hash,
         "run": str(run.path),
         "trial": trial.number,
@@ -68,7 +72,7 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "block_ends": trial.block_ends,
         "validation": trial.metrics if trial.state == "complete" else {},
         "versions": about.versions,
-    } | ({"fold_winners": fold_winners} if fold_winners else {})
+    } | {key: value for key, value in optional.items() if value}
     evaluation = {key: value for key, value in about.space["evaluation"].items() if key != "nested"}
     settings = {key: about.space[key] for key in ("objective", "seed")} | {
         "evaluation": evaluation,

@@ -12,7 +12,9 @@ from ..data_io.dataset import Indices
 from ..models.fitting import apply
 from ..models.task import Inference, Weights
 from .errors import SearchFailed
-from .slots import find_slots
+from .nodes import Capacity, task_options
+from .session import may_span_nodes
+from .slots import Needs
 from .training import Assignment
 
 OnProgress = Callable[[int, int], None]
@@ -40,31 +42,33 @@ class Member:
     also_predicted: Inference | None
 
 
-def run_jobs(
-    jobs: Sequence[Job], memory_per_job: int, on_progress: OnProgress | None = None, at_most: int | None = None
-) -> list[list[Member]]:
+def run_jobs(jobs: Sequence[Job], needs: Needs, on_progress: OnProgress | None = None) -> list[list[Member]]:
     """Each job's members, in the order of its splits. Needs a Ray session."""
     import ray
     from ray.exceptions import RayError
 
     total = sum(len(job.assignment.splits) for job in jobs)
-    slots = find_slots(total, memory_per_job, at_most)
-    remote = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=2)(_train)
+    if may_span_nodes():
+        jobs = [replace(job, assignment=job.assignment.sendable()) for job in jobs]
+    capacity, remote = Capacity(needs), ray.remote(max_retries=2, max_calls=0)(_train)
+    slots = capacity.slots(total)
     pieces_per_job = slots.count if len(jobs) < 2 * slots.count else 1
     waiting = [(index, piece) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]
     running: dict[Any, int] = {}
     members: list[list[Member]] = [[] for _ in jobs]
     while waiting or running:
+        slots = capacity.slots(len(waiting) + len(running))
         while waiting and len(running) < slots.count:
             index, piece = waiting.pop(0)
-            running[remote.remote(piece, slots.cpus, slots.gpus > 0)] = index
-        (done,), _ = ray.wait(list(running))
-        try:
-            members[running.pop(done)] += ray.get(done)
-        except RayError as error:
-            raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
-        if on_progress:
-            on_progress(sum(map(len, members)), total)
+            running[remote.options(**task_options(slots)).remote(piece, slots.cpus, slots.gpus)] = index
+        capacity.invite(len(waiting))
+        for done in ray.wait(list(running), timeout=1)[0]:
+            try:
+                members[running.pop(done)] += ray.get(done)
+            except RayError as error:
+                raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
+            if on_progress:
+                on_progress(sum(map(len, members)), total)
     return [sorted(of_job, key=lambda member: member.split) for of_job in members]
 
 
@@ -75,14 +79,10 @@ def _pieces(job: Job, count: int) -> list[Job]:
     return [replace(job, assignment=replace(job.assignment, splits=part)) for part in parts if part]
 
 
-def _train(job: Job, threads: int, has_gpu: bool) -> list[Member]:
-    assignment = job.assignment.on_this_worker(threads, has_gpu)
+def _train(job: Job, threads: int, gpu_share: float) -> list[Member]:
+    assignment = job.assignment.on_this_worker(threads, gpu_share)
     assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
-    recipe, dataset, context = (
-        assignment.recipe_type.model_validate(job.config),
-        assignment.open(),
-        assignment.context,
-    )
+    (recipe, dataset), context = assignment.open(job.config), assignment.context
     members = []
     for progress in assignment.train(job.config):
         if progress.weights is not None:

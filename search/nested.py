@@ -14,10 +14,10 @@ from .selection import lead_objective
 from .training import Assignment
 
 
-def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]], at_most: int | None) -> Estimate:
+def nested_estimate(plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) -> Estimate:
     """Each winner predicts its outer fold as the ensemble of its inner splits' models."""
     jobs = [Job(Assignment.of(plan), config, plan.folds[0].test) for plan, config in zip(plans, winners, strict=True)]
-    trained = run_jobs(jobs, plans[0].space.memory_bytes, at_most=at_most)
+    trained = run_jobs(jobs, plans[0].needs)
     predictions = Predictions.gather(
         (
             number,

@@ -1,16 +1,18 @@
 """A search, checked in full before any compute is spent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..data_io.dataset import Dataset, Fold
 from ..data_io.errors import InputError
 from ..models.metrics import Scores, metric_names
+from ..models.task import Split
 from ..spaces.space import Space
+from .datasets import Data, differences, open_datasets
 from .predictions import Cohort
+from .slots import Needs, Wishes
 from .splits import blocks, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
 
 
@@ -19,6 +21,23 @@ class Plan:
     space: Space
     dataset: Dataset
     folds: list[Fold]
+    by_name: dict[str, Dataset] = field(default_factory=dict)
+    """The datasets that the recipes name."""
+    wishes: Wishes = field(default_factory=Wishes)
+
+    @property
+    def needs(self) -> Needs:
+        splits, recipes = as_splits(self.folds), self.space.corners()
+        on_gpu = max(
+            recipe.gpu_bytes(self.by_name.get(recipe.dataset or "", self.dataset), splits) for recipe in recipes
+        )
+        return Needs(max(recipe.memory_bytes for recipe in recipes), on_gpu, self.wishes)
+
+    def prepare(self) -> None:
+        """The slow checks: the datasets' hashes, and the weights."""
+        for dataset in {self.dataset, *self.by_name.values()}:
+            dataset.verify()
+        _ = self.space.fetched
 
     @property
     def cohort(self) -> Cohort:
@@ -34,24 +53,34 @@ class Plan:
         space = replace(self.space, settings=settings.model_copy(update={"evaluation": evaluation}))
         pool = searchable_items(self.folds)
         return [
-            Plan(
-                space,
-                self.dataset,
-                split_pool(self.dataset, pool[~np.isin(pool, part)], part, evaluation, settings.seed),
+            replace(
+                self,
+                space=space,
+                folds=split_pool(self.dataset, pool[~np.isin(pool, part)], part, evaluation, settings.seed),
             )
             for part in outer_parts(self.dataset, pool, settings.evaluation, settings.seed)
         ]
 
 
-def make_plan(space: Space, data: Dataset | Path | str) -> Plan:
-    dataset = data if isinstance(data, Dataset) else Dataset(data)
-    if problems := _mismatches(space, dataset):
+def as_splits(folds: Sequence[Fold]) -> list[Split]:
+    return [Split(number, fold.train, fold.validation) for number, fold in enumerate(folds)]
+
+
+def make_plan(space: Space, data: Data | dict[str, Dataset], wishes: Wishes | None = None) -> Plan:
+    """The first dataset gives the splits, and serves the recipes that name none."""
+    datasets = data if isinstance(data, dict) else open_datasets(data)
+    dataset, named = next(iter(datasets.values())), {recipe.dataset for recipe in space.corners() if recipe.dataset}
+    problems = [*_mismatches(space, dataset), *differences(datasets)]
+    problems += [f"{space.source} names the dataset {name!r}. Give it with --data." for name in named - set(datasets)]
+    problems += [f"{space.source} never uses the dataset {name!r}." for name in list(datasets)[1:] if name not in named]
+    if problems:
         raise InputError(*problems)
     evaluation = resolve_evaluation(space.settings.evaluation, dataset, space.task.default_splits)
     if evaluation.nested and evaluation.scheme == "provided":
         raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
     space = replace(space, settings=space.settings.model_copy(update={"evaluation": evaluation}))
-    plan = Plan(space, dataset, make_folds(dataset, evaluation, space.settings.seed))
+    by_name = {name: one for name, one in datasets.items() if name in named}
+    plan = Plan(space, dataset, make_folds(dataset, evaluation, space.settings.seed), by_name, wishes or Wishes())
     for checked in (plan, *plan.inner_plans()):
         if undefined := [name for name in space.settings.objective if not can_score(dataset, checked.folds, name)]:
             raise InputError(

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ STUDY_FILE = "study.db"
 FINDINGS_FILE = "findings.json"
 LOCK_FILE = ".lock"
 LOG_FILE = "search.log"
+CODE_FOLDER = "code"
 PREDICTIONS_FOLDER = "predictions"
 TRIAL_ATTRIBUTE = "histotune"
 _STATES: dict[str, State] = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
@@ -50,6 +51,10 @@ class Description:
     tracking_uri: str | None
     """None for the store beside the run folder."""
     versions: dict[str, str]
+    datasets: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The `path` and `fingerprint` of each dataset that the recipes name."""
+    code: dict[str, str] = field(default_factory=dict)
+    """A hash of each of the user's own files, which are kept in `CODE_FOLDER`."""
 
 
 class Run:

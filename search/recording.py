@@ -21,6 +21,7 @@ from ..data_io.errors import InputError
 from ..data_io.folders import new_folder
 from ..models.metrics import sign
 from ..spaces.effective import flatten
+from ..spaces.own_code import code_hashes, keep_code
 from ..spaces.sampling import distributions
 from ..spaces.space import Space
 from ..spaces.yaml_file import dump_documents
@@ -65,6 +66,13 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
             f"the dataset was {run.description.dataset} with fingerprint {run.description.fingerprint}, "
             f"and is now {plan.dataset.path} with fingerprint {plan.dataset.fingerprint}",
         )
+    changes += [
+        f"the dataset {name} has another fingerprint"
+        for name, dataset in plan.by_name.items()
+        if name in run.description.datasets and run.description.datasets[name]["fingerprint"] != dataset.fingerprint
+    ]
+    if not changes and run.description.code != code_hashes(plan.space.code):
+        changes.append(f"your own code differs from the copy in {out / record.CODE_FOLDER}")
     if not changes and run.description.splits_hash != folds_hash(plan.folds):
         changes.append(f"its splits came from other library versions ({run.description.versions})")
     if changes:
@@ -89,6 +97,7 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
         description = replace(
             earlier,
             dataset=str(plan.dataset.path),
+            datasets=_named_datasets(plan),
             space=plan.space.document,
             trials=plan.space.trials,
             tracking_uri=without_password(tracking_uri) if tracking_uri else earlier.tracking_uri,
@@ -148,6 +157,8 @@ def _create(out: Path, plan: Plan, name: str) -> None:
         splits_hash=folds_hash(plan.folds),
         tracking_uri=None,
         versions=library_versions(),
+        datasets=_named_datasets(plan),
+        code=code_hashes(plan.space.code),
     )
     if out.is_dir():
         # An empty folder made in advance; this fails on any other.
@@ -155,9 +166,14 @@ def _create(out: Path, plan: Plan, name: str) -> None:
     with new_folder(out) as folder:
         (folder / record.PREDICTIONS_FOLDER).mkdir()
         _describe(folder, description)
+        keep_code(folder / record.CODE_FOLDER, plan.space.code)
         write_table(folder / record.SPLITS_FILE, _splits_table(plan))
         with _storage(folder) as storage, quiet_optuna():
             storage.create_new_study(directions(plan.space), _STUDY_NAME)
+
+
+def _named_datasets(plan: Plan) -> dict[str, dict[str, str]]:
+    return {name: {"path": str(one.path), "fingerprint": one.fingerprint} for name, one in plan.by_name.items()}
 
 
 def _describe(folder: Path, description: Description) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from ..data_io.dataset import Indices
 from ..models.temperature import fit_temperature
 from ..spaces.effective import config_hash, effective
+from ..spaces.own_code import code_hashes
 from .jobs import Job, Member
 from .plan import Plan
 from .predictions import Predictions
@@ -33,7 +34,8 @@ class Refit:
         self.config = effective(plan.space.recipe(plan.space.written({})))
         origin = plan.space.settings.origin
         # What the export says of its trial no longer holds once the recipe has been edited.
-        self.origin = origin if origin and origin.recipe == config_hash(self.config) else None
+        same_code = origin and code_hashes(plan.space.code).items() <= origin.code.items()
+        self.origin = origin if origin and same_code and origin.recipe == config_hash(self.config) else None
         self.seeds = [plan.space.settings.seed + offset for offset in range(seeds)]
         folds, every_split = plan.folds, list(range(len(plan.folds)))
         self.folds_share_test = share_test(folds)
@@ -50,7 +52,11 @@ class Refit:
         """What a reader of the scores must know."""
         if not self.plan.space.settings.origin:
             return []
-        notes = [] if self.origin else ["The recipe was edited after its export, so this does not repeat a trial."]
+        notes = (
+            []
+            if self.origin
+            else ["The recipe or its code was edited after its export, so this does not repeat a trial."]
+        )
         if not self.folds_share_test and not (self.origin and self.origin.fold_winners):
             notes.append("This config was picked on folds that hold its test patients: its test score is optimistic.")
         return notes

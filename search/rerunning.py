@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ..spaces.space import Space
 from ..spaces.tree import parameters
 from .chatter import chatter_to
 from .csv_files import write_csv
+from .datasets import Data, open_datasets
 from .final_writing import write_final
 from .frozen import MODEL_FOLDER
 from .jobs import OnProgress, run_jobs
@@ -26,6 +27,7 @@ from .privacy import keep_private
 from .record import RUN_FILE, Run
 from .refit import Refit
 from .session import prepare_ray, ray_session
+from .slots import Wishes
 from .splits import folds_hash
 from .tracking import show_rerun
 
@@ -47,8 +49,11 @@ def rerun(
     config: SpaceSource,
     out: Path | str,
     *,
-    data: Dataset | Path | str | None = None,
+    data: Data | None = None,
     seeds: int = DEFAULT_SEEDS,
+    parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
     on_progress: OnProgress | None = None,
@@ -62,7 +67,9 @@ def rerun(
         raise InputError(f"--seeds is {seeds}, and it must be at least 1.")
     out, tracking_uri = Path(out).resolve(), chosen_tracking_uri(tracking_uri)
     require_unused(out)
-    refits = [Refit(_checked_plan(space, data), seeds) for space in load_spaces(config)]
+    refits = [
+        Refit(checked_rerun_plan(space, data, Wishes(parallel, cpus, gpus)), seeds) for space in load_spaces(config)
+    ]
     names = [""] if len(refits) == 1 else [f"config-{number + 1}" for number in range(len(refits))]
     prepare_ray(address)
     with new_folder(out) as folder, chatter_to(folder / "rerun.log"):
@@ -80,35 +87,58 @@ def rerun(
         ]
 
 
-def _checked_plan(space: Space, data: Dataset | Path | str | None) -> Plan:
+def checked_rerun_plan(space: Space, data: Data | None, wishes: Wishes) -> Plan:
     origin = space.settings.origin
     if open_values := [parameter.name for parameter, _ in parameters(space.tree)]:
         raise InputError(f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`.")
-    if data is None and not (origin and Path(origin.dataset).exists()):
-        raise InputError(f"{space.source} names no dataset that exists here. Say where it is with --data.")
-    plan = make_plan(space, data if data is not None else origin.dataset)  # pyright: ignore[reportOptionalMemberAccess]
-    if origin and origin.fingerprint != plan.dataset.fingerprint:
-        raise InputError(
-            f"{space.source} was chosen on a dataset with fingerprint {origin.fingerprint}, and "
-            f"{plan.dataset.path} has {plan.dataset.fingerprint}. Give the same dataset, or "
-            "delete `origin` from the file to train on another."
-        )
+    plan = make_plan(space, _datasets(space, data), wishes)
     if origin and origin.splits != folds_hash(plan.folds):
         raise InputError(
             f"{space.source} no longer gives the search's splits, so its test part could hold patients that chose "
             "the config. Put `seed` and `evaluation` back as they were exported."
         )
-    plan.dataset.verify()
-    for written in (space.written({}), *(origin.fold_winners if origin else ())):
-        space.recipe(written).fetch()
+    plan.prepare()
     return plan
+
+
+def _datasets(space: Space, data: Data | None) -> dict[str, Dataset]:
+    """The config's own dataset first. An export's datasets are known by fingerprint, wherever they are now."""
+    origin, given = space.settings.origin, open_datasets(data) if data else {}
+    if origin is None and not given:
+        raise InputError(f"{space.source} names no dataset. Say where it is with --data.")
+    name = space.recipe(space.written({})).dataset or ""
+    if origin is None:
+        return {name: given[name]} if name in given else given
+    own = origin.datasets.get(name, {"path": origin.dataset, "fingerprint": origin.fingerprint})
+    named = {recipe.dataset for recipe in space.corners()}
+    wanted = {name: own} | {other: entry for other, entry in origin.datasets.items() if other in named}
+    if name and origin.datasets and name not in origin.datasets:
+        raise InputError(f"{space.source} was not exported for the dataset {name!r}. Delete `origin` from the file.")
+    return {key: _find(space, entry["path"], entry["fingerprint"], [*given.values()]) for key, entry in wanted.items()}
+
+
+def _find(space: Space, path: str, fingerprint: str, given: list[Dataset]) -> Dataset:
+    if not given and not Path(path).exists():
+        raise InputError(f"{space.source} names no dataset that exists here ({path}). Say where it is with --data.")
+    candidates = given or [Dataset(path)]
+    for dataset in candidates:
+        if dataset.fingerprint == fingerprint:
+            return dataset
+    others = ", ".join(f"{dataset.path} has {dataset.fingerprint}" for dataset in candidates)
+    raise InputError(
+        f"{space.source} was chosen on a dataset with fingerprint {fingerprint}, and {others}. "
+        "Give the same dataset, or delete `origin` from the file to train on another."
+    )
 
 
 def _train(refits: Sequence[Refit], address: str | None, on_progress: OnProgress | None) -> None:
     jobs = [refit.jobs() for refit in refits]
-    memory = max(refit.plan.space.memory_bytes for refit in refits)
+    each = [refit.plan.needs for refit in refits]
+    needs = replace(
+        each[0], memory=max(one.memory for one in each), gpu_memory=max(one.gpu_memory or 0 for one in each)
+    )
     with ray_session(address):
-        trained = iter(run_jobs([job for of_refit in jobs for job in of_refit], memory, on_progress))
+        trained = iter(run_jobs([job for of_refit in jobs for job in of_refit], needs, on_progress))
     for refit, of_refit in zip(refits, jobs, strict=True):
         refit.receive(list(islice(trained, len(of_refit))))
 

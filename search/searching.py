@@ -9,21 +9,22 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ..data_io.dataset import Dataset
-from ..spaces.loading import SpaceSource, load_space
+from ..spaces.loading import SpaceSource
 from .chatter import chatter_to
+from .datasets import Data, open_datasets, space_over
 from .driver import Driver
 from .findings import update_findings
 from .mirror import Mirror
 from .mlflow_store import chosen_tracking_uri
 from .nested import nested_estimate
+from .nodes import Capacity
 from .plan import Plan, make_plan
 from .privacy import keep_private
 from .record import LOG_FILE, Run
 from .recording import check_resumable, open_recorder
 from .session import prepare_ray, ray_session
 from .sites import score_with_sites_held_out, site_signal
-from .slots import find_slots
+from .slots import Wishes
 from .summary import Status, status
 from .training import Assignment
 from .trial import Trial
@@ -46,13 +47,15 @@ class Update:
 
 def search(
     space: SpaceSource,
-    data: Dataset | Path | str,
+    data: Data,
     out: Path | str,
     *,
     trials: int | None = None,
     time_budget: timedelta | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
     address: str | None = None,
     tracking_uri: str | None = None,
     on_update: Callable[[Update], None] | None = None,
@@ -60,29 +63,29 @@ def search(
     """Search `space` (a file, a bundled name or a mapping) on the dataset `data`, recording into `out`.
 
     Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
-    short start again on a resume. `overrides` read `key.path=value`. `parallel` caps the trials that run at
-    once. `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private local ones.
+    short start again on a resume. `overrides` read `key.path=value`. Several datasets of the same slides
+    are one more parameter. `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
+    `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private local ones.
     """
     deadline = time.monotonic() + (time_budget.total_seconds() if time_budget else math.inf)
     out = Path(out).resolve()
     tracking_uri = chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, out, trials, overrides)
+    plan = checked_plan(space, data, out, trials, overrides, Wishes(parallel, cpus, gpus))
     prepare_ray(address)
     with ExitStack() as resources:
-        session = _Session(resources, address, tracking_uri, out.parent, parallel, deadline, on_update)
+        session = _Session(resources, address, tracking_uri, out.parent, deadline, on_update)
         return session.search(plan, out, out.name)
 
 
 def checked_plan(
-    space: SpaceSource, data: Dataset | Path | str, out: Path, trials: int | None, overrides: Sequence[str]
+    space: SpaceSource, data: Data, out: Path, trials: int | None, overrides: Sequence[str], wishes: Wishes
 ) -> Plan:
     """Everything that can refuse a search, the quickest checks first. Writes nothing."""
     keep_private()
-    plan = make_plan(load_space(space, [*overrides, *[f"trials={trials}"] * (trials is not None)]), data)
+    overrides, datasets = [*overrides, *[f"trials={trials}"] * (trials is not None)], open_datasets(data)
+    plan = make_plan(space_over(list(datasets), space, overrides), datasets, wishes)
     check_resumable(out, plan)
-    plan.dataset.verify()
-    for recipe in plan.space.corners():
-        recipe.fetch()
+    plan.prepare()
     return plan
 
 
@@ -94,11 +97,14 @@ class _Session:
     address: str | None
     tracking_uri: str | None
     store_folder: Path
-    parallel: int | None
     deadline: float
     on_update: Callable[[Update], None] | None
 
     def search(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
+        capacity = Capacity(plan.needs)
+        if self.address:
+            self._start_ray()
+        capacity.check()
         with open_recorder(out, plan, name, self.tracking_uri) as recorder, chatter_to(out / LOG_FILE):
             run = recorder.run
             mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
@@ -106,7 +112,7 @@ class _Session:
             driver = Driver(plan, recorder, follower.hear)
             try:
                 if driver.remaining:
-                    self._run_trials(plan, driver, mirror)
+                    self._run_trials(plan, driver, mirror, capacity)
                 findings = update_findings(run)
                 if findings and not inner and not driver.remaining and time.monotonic() < self.deadline:
                     self._check_winner(plan, run, findings)
@@ -118,19 +124,18 @@ class _Session:
     def _start_ray(self) -> None:
         self.resources.enter_context(ray_session(self.address))
 
-    def _run_trials(self, plan: Plan, driver: Driver, mirror: Mirror) -> None:
+    def _run_trials(self, plan: Plan, driver: Driver, mirror: Mirror, capacity: Capacity) -> None:
         self._start_ray()
         from .tuning import run_on_tune
 
         mirror.start()
-        slots = find_slots(driver.remaining, plan.space.memory_bytes, self.parallel)
-        run_on_tune(driver, Assignment.of(plan), slots, self.deadline)
+        run_on_tune(driver, Assignment.of(plan), capacity, self.deadline)
 
     def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
         if findings["sites"] is None and (signal := site_signal(plan)):
             self._start_ray()
             config = run.trials()[findings["best"]].config
-            update_findings(run, sites=signal | score_with_sites_held_out(plan, config, self.parallel))
+            update_findings(run, sites=signal | score_with_sites_held_out(plan, config))
         if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
             results = [
                 self.search(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
@@ -139,7 +144,7 @@ class _Session:
             winners = [result.best.config for result in results if result.best and not result.unfinished]
             if len(winners) == len(plans) and time.monotonic() < self.deadline:
                 self._start_ray()
-                update_findings(run, estimate=asdict(nested_estimate(plans, winners, self.parallel)))
+                update_findings(run, estimate=asdict(nested_estimate(plans, winners)))
 
 
 class _Follower:

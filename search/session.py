@@ -4,19 +4,22 @@ import logging
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 from ..data_io.errors import InputError
 from .privacy import keep_private
 from .reaper import reaped_afterwards
-from .slots import local_node
+from .slots import Node, local_node
 
 # Socket paths below the temporary folder must fit in 107 bytes.
 _LONGEST_TEMP_PATH = 39
 _OBJECT_STORE_BYTES = 2**30
+_own_node = threading.Event()
 
 
 def prepare_ray(address: str | None) -> None:
@@ -31,24 +34,34 @@ def prepare_ray(address: str | None) -> None:
 
 
 @contextmanager
-def ray_session(address: str | None = None) -> Iterator[None]:
-    """Ray, for the length of the block. A session that the caller started is used and left running."""
+def ray_session(address: str | None = None, *, node: Node | None = None) -> Iterator[None]:
+    """Ray, for the length of the block. A session that the caller started is used and left running.
+
+    `node` is what an embedded node offers, in place of what this machine has.
+    """
     prepare_ray(address)
     import ray
 
     if ray.is_initialized():
         yield
     else:
-        with _connected(address) if address else _embedded():
+        with _connected(address) if address else _embedded(node):
             yield
+
+
+def may_span_nodes() -> bool:
+    return not _own_node.is_set()
 
 
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
     import ray
+    from ray.exceptions import AuthenticationError
 
     try:
         ray.init(address, logging_level=logging.WARNING, log_to_driver=False)
+    except AuthenticationError as error:
+        raise InputError(f"The cluster at {address} needs its token. Set RAY_AUTH_MODE=token. ({error})") from error
     except (ConnectionError, ValueError) as error:
         raise InputError(f"No Ray cluster answers at --address {address}: {error}") from error
     try:
@@ -58,11 +71,15 @@ def _connected(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _embedded() -> Iterator[None]:
+def _embedded(node: Node | None) -> Iterator[None]:
     import ray
     from ray._private import ray_constants, services, utils
 
-    node = local_node()
+    if node is None:
+        # Ray knows a container's share of the cores.
+        node = local_node()
+        node = replace(node, cpus=min(node.cpus, int(utils.get_num_cpus(override_docker_cpu_warning=True))))
+    store_bytes = min(_OBJECT_STORE_BYTES, int(node.memory // 4))
     with ExitStack() as stack:
         temp = _short_temp_folder()
         stack.enter_context(reaped_afterwards(temp))
@@ -78,13 +95,16 @@ def _embedded() -> Iterator[None]:
             ray.init(
                 address="local",
                 include_dashboard=False,
-                num_cpus=min(node.cpus, int(utils.get_num_cpus(override_docker_cpu_warning=True))),
+                num_cpus=node.cpus,
                 num_gpus=node.gpus,
-                object_store_memory=min(_OBJECT_STORE_BYTES, int(node.memory // 4)),
+                object_store_memory=store_bytes,
+                _memory=int(node.memory) - store_bytes,
                 logging_level=logging.WARNING,
                 log_to_driver=False,
                 _temp_dir=temp,
             )
+        _own_node.set()
+        stack.callback(_own_node.clear)
         yield
 
 

@@ -36,7 +36,7 @@ def site_signal(plan: Plan) -> dict[str, float] | None:
     return {"site_accuracy": accuracy, "base_rate": base_rate} if telling else None
 
 
-def score_with_sites_held_out(plan: Plan, config: dict[str, Any], at_most: int | None) -> dict[str, Any]:
+def score_with_sites_held_out(plan: Plan, config: dict[str, Any]) -> dict[str, Any]:
     """The config's metrics by cross-validation over sites, or the reason why there are none."""
     assert plan.dataset.sites is not None
     pool = searchable_items(plan.folds)
@@ -51,7 +51,7 @@ def score_with_sites_held_out(plan: Plan, config: dict[str, Any], at_most: int |
     if not can_score(plan.dataset, folds, lead_objective(settings.objective)):
         return too_few
     try:
-        (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.space.memory_bytes, at_most=at_most)
+        (members,) = run_jobs([Job(Assignment.of(plan, folds), config)], plan.needs)
     except SearchFailed:
         return {"problem": "The winner failed to train with sites held out."}
     predictions = Predictions.gather((one.split, folds[one.split].validation, one.validation_logits) for one in members)

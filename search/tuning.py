@@ -21,22 +21,30 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from .driver import Driver
-from .slots import Slots
-from .training import Assignment, run_trial
+from .nodes import Capacity
+from .session import may_span_nodes
+from .training import Assignment
+from .worker import REPORT, Worker
 
-_REPORT = "report"
+_TUNE_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
+    # The searcher sets the limit, which follows the nodes.
+    "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),
+}
 
 
-def run_on_tune(driver: Driver, assignment: Assignment, slots: Slots, deadline: float) -> None:
+def run_on_tune(driver: Driver, assignment: Assignment, capacity: Capacity, deadline: float) -> None:
     """Run trials until the driver has no more, or until `deadline` on the monotonic clock."""
-    link = _Link(driver, slots.count, deadline)
-    trainable = tune.with_resources(
-        tune.with_parameters(_Trainable, assignment=assignment, slots=slots),
-        {"cpu": slots.cpus, "gpu": slots.gpus},
-    )
+    link = _Link(driver, capacity, deadline)
+    worker = tune.with_parameters(Worker, assignment=assignment.sendable() if may_span_nodes() else assignment)
+    trainable = tune.with_resources(worker, lambda config: config["slot"])
     with (
         tempfile.TemporaryDirectory(prefix="histotune-") as scratch,
-        mock.patch.dict(os.environ, _tune_settings(slots)),
+        mock.patch.dict(os.environ, _TUNE_SETTINGS),
         link.noting_interrupts(),
     ):
         tune.Tuner(
@@ -61,38 +69,14 @@ def run_on_tune(driver: Driver, assignment: Assignment, slots: Slots, deadline: 
         raise link.error
 
 
-def _tune_settings(slots: Slots) -> dict[str, str]:
-    return {
-        "RAY_AIR_NEW_OUTPUT": "0",
-        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-        "TUNE_DISABLE_SIGINT_HANDLER": "1",
-        "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-        "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
-        "TUNE_MAX_PENDING_TRIALS_PG": str(slots.count),
-    }
-
-
-class _Trainable(tune.Trainable):
-    def setup(self, config: dict[str, Any], assignment: Assignment, slots: Slots) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        self._assignment = assignment.on_this_worker(slots.cpus, slots.gpus > 0)
-        self.reset_config(config)
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._reports = run_trial(self._assignment, **json.loads(new_config["order"]))
-        return True
-
-    def step(self) -> dict[str, Any]:
-        return {_REPORT: next(self._reports)}
-
-
 class _Link:
     """Tune's view of the driver. Tune would swallow or wrap the driver's errors, so they are kept here."""
 
-    def __init__(self, driver: Driver, slots: int, deadline: float) -> None:
+    def __init__(self, driver: Driver, capacity: Capacity, deadline: float) -> None:
         self.error: Exception | None = None
         self.interrupted = False
         self._driver = driver
-        self._slots = slots
+        self._capacity = capacity
         self._deadline = deadline
         self._numbers: dict[str, int] = {}
 
@@ -120,23 +104,29 @@ class _Link:
     def must_stop(self) -> bool:
         return self.error is not None or time.monotonic() > self._deadline
 
-    def suggest(self, tune_id: str) -> dict[str, str] | str | None:
-        if len(self._numbers) >= self._slots:
+    def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
+        slots = self._guarded(lambda: self._capacity.slots(self._driver.remaining))
+        if slots and len(self._numbers) >= slots.count:
+            self._capacity.invite(self._driver.remaining - len(self._numbers))
             return None
         trial = self._guarded(self._driver.start_next)
         if trial is None:
             # A trial in flight may yet lose its worker and need another.
             return None if self._numbers else Searcher.FINISHED
         self._numbers[tune_id] = trial.number
-        return {"order": json.dumps({"config": trial.config, "block_ends": trial.block_ends})}
+        return {
+            "order": json.dumps({"config": trial.config, "block_ends": trial.block_ends}),
+            "slot": {"cpu": slots.cpus, "gpu": slots.gpus, "memory": slots.memory},
+        }
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
-        return bool(self._guarded(lambda: self._driver.receive(self._numbers[tune_id], result[_REPORT])))
+        return bool(self._guarded(lambda: self._driver.receive(self._numbers[tune_id], result[REPORT])))
 
     def ended(self, tune_id: str, crashed: bool) -> None:
         number = self._numbers.pop(tune_id, None)
         if crashed and number is not None:
             self._guarded(lambda: self._driver.worker_lost(number))
+            self._guarded(lambda: self._capacity.slots(self._driver.remaining, look_now=True))
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
         try:
@@ -194,4 +184,4 @@ class _ForgetReports(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, result: dict[str, Any], **info: Any
     ) -> None:
-        del result[_REPORT]
+        del result[REPORT]

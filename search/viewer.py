@@ -28,8 +28,7 @@ def ui(runs: Path | str = "runs", port: int = 5000) -> Iterator[str]:
     folder = folder.parent if (folder / RUN_FILE).exists() else folder
     if not (folder / DATABASE_FILE).exists():
         raise InputError(f"{folder} has no {DATABASE_FILE}. Give a run, or the folder that holds your runs.")
-    if _answers(port):
-        raise InputError(f"Port {port} is in use. Choose another with --port.")
+    require_free(port)
     keep_private()
     command = [
         sys.executable,
@@ -61,6 +60,11 @@ def ui(runs: Path | str = "runs", port: int = 5000) -> Iterator[str]:
             for process in [*server.children(recursive=True), server]:
                 process.send_signal(signal.SIGTERM)
         server.wait()
+
+
+def require_free(port: int) -> None:
+    if _answers(port):
+        raise InputError(f"Port {port} is in use. Choose another with --port.")
 
 
 def _answers(port: int) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data_io.errors import InputError
+from ..models.config import Config
 from .bundled import bundled_path
 from .settings import Settings
 from .space import Space, build_space
@@ -14,7 +15,7 @@ from .tree import KEYWORDS
 from .yaml_file import parse_documents, read_documents
 
 SpaceSource = str | Path | Mapping[str, Any]
-_FREE_TEXT_KEYS = ("label", "origin")
+_FREE_TEXT_KEYS = ("label", "origin", "dataset")
 
 
 def load_space(space: SpaceSource, overrides: Sequence[str] = ()) -> Space:
@@ -53,7 +54,7 @@ def _override(document: dict[str, Any], override: str) -> None:
         node = node.setdefault(key, {}) if isinstance(node, dict) else node[_position(node, key, source)]
         if not isinstance(node, dict | list):
             raise InputError(f"{source}: {key} holds the value {node!r}, which has no keys.")
-    value = _canonical(values[0], source) if values else None
+    value = _canonical({last: values[0]}, source)[last] if values else None
     if isinstance(node, list):
         node[_position(node, last, source)] = value
         return
@@ -85,9 +86,12 @@ def _canonical(value: Any, source: str) -> Any:
     return lowered
 
 
-@cache
 def _known_names() -> frozenset[str]:
-    configs = [Settings, *(task.recipe for task in TASKS.values())]
+    return _names_in(Settings, *(task.recipe for task in TASKS.values()))
+
+
+@cache
+def _names_in(*configs: type[Config]) -> frozenset[str]:
     return frozenset(name for config in configs for name in _literals(config.model_json_schema()))
 
 

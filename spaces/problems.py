@@ -45,7 +45,7 @@ def _sentence(group: list[ErrorDetails]) -> str:
     if isinstance(value, UnknownKey):
         return not_among(first["loc"][-1], value.valid, "key")
     if first["type"] == "union_tag_invalid":
-        return not_among(context["tag"], _quoted(context["expected_tags"]), "name")
+        return not_among(context["tag"], _quoted(context["expected_tags"]), "name") + " Your own need --code FILE."
     if first["type"] in ("union_tag_not_found", "model_attributes_type"):
         return f"{value!r} needs a `name`, as in {{name: none}}."
     if first["type"] == "missing":

@@ -51,6 +51,10 @@ class Origin(Config):
     """Which splits trained together. Other company changes the rounding, and long training amplifies that."""
     validation: dict[str, float]
     versions: dict[str, str]
+    datasets: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """After a search over several: the `path` and `fingerprint` of each that these recipes name."""
+    code: dict[str, str] = Field(default_factory=dict)
+    """A hash of each of the user's own files."""
     fold_winners: tuple[dict[str, Any], ...] = ()
     """Where provided folds overlap: for each fold, the recipe that did best on its own validation part."""
 

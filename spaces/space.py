@@ -4,6 +4,8 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,12 +13,13 @@ from pydantic import ValidationError
 from ..data_io.errors import InputError
 from ..models.task import Recipe
 from .effective import effective, reasons_ignored
+from .own_code import Code, code_of
 from .problems import explain, not_among
 from .settings import MAX_TRIALS, Settings
 from .tasks import TASKS, Task
 from .tree import Branches, Fixed, Parameter, Params, Tree, count, fill, leaf_names, overlay, parameters, parse, plain
 
-RECIPE_KEYS = ("model", "augmentation", "training", "calibration", "one_of")
+RECIPE_KEYS = ("dataset", "model", "augmentation", "training", "calibration", "one_of")
 DEFAULT_TRIALS = 60
 _RANDOM_PROBES = 32
 
@@ -50,9 +53,15 @@ class Space:
         wanted = self.settings.trials or (available if self.settings.sampler == "grid" else DEFAULT_TRIALS)
         return int(min(wanted, available))
 
-    @property
-    def memory_bytes(self) -> int:
-        return max(recipe.memory_bytes for recipe in self.corners())
+    @cached_property
+    def code(self) -> tuple[Code, ...]:
+        """The user's own files that it needs."""
+        return code_of(self.corners())
+
+    @cached_property
+    def fetched(self) -> dict[str, Path]:
+        """The files that its recipes need, downloaded if need be."""
+        return {name: path for recipe in self.corners() for name, path in recipe.fetch().items()}
 
     def written(self, params: Params) -> dict[str, Any]:
         """The recipe as written, with `params` in its open places."""
@@ -67,13 +76,16 @@ class Space:
     def baseline(self) -> Recipe:
         """The space's fixed values, defaults for its open ones, and no augmentation."""
         written = _fixed_part(self.tree) | {"augmentation": []}
+        if isinstance(self.tree, dict) and isinstance(datasets := self.tree.get("dataset"), Parameter):
+            written["dataset"] = datasets.values[0]
         changes = self.settings.baseline
         return self.recipe(overlay(written, changes) if isinstance(changes, dict) else written)
 
     def corners(self) -> list[Recipe]:
-        """The baseline, and recipes that between them reach every branch, choice and end of a range."""
+        """Recipes that between them reach the baseline, every branch, choice and end of a range, and folds' winners."""
         baseline = [self.baseline()] if self.has_baseline else []
-        return baseline + [self.recipe(plain(filled)) for filled in _corners(self.tree)]
+        winners = self.settings.origin.fold_winners if self.settings.origin else ()
+        return baseline + [self.recipe(written) for written in (*map(plain, _corners(self.tree)), *winners)]
 
 
 def build_space(document: dict[str, Any], source: str) -> Space:

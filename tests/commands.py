@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from histotune.search.mlflow_store import Store
-from histotune.search.tracking import TRIAL_TAG
+from histotune.search.tracking import SEARCH_TAG, TRIAL_TAG
 
 HISTOTUNE = str(Path(sys.executable).with_name("histotune"))
 
@@ -34,7 +34,10 @@ def mlflow_runs(folder, uri=None):
 
 
 def assert_mlflow_mirrors(status, uri=None):
-    client, (parent,), children = mlflow_runs(status.path.parent, uri)
+    client, *runs = mlflow_runs(status.path.parent, uri)
+    (parent,), children = (
+        [run for run in some if run.data.tags.get(SEARCH_TAG) == status.description.key] for some in runs
+    )
     assert parent.info.status == "FINISHED"
     assert sorted(int(child.data.tags[TRIAL_TAG]) for child in children) == list(range(len(status.trials)))
     for child in children:

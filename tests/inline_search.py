@@ -7,7 +7,7 @@ from histotune.search.driver import Driver
 from histotune.search.findings import update_findings
 from histotune.search.plan import make_plan
 from histotune.search.recording import open_recorder
-from histotune.search.training import Assignment, run_trial
+from histotune.search.training import Assignment
 from histotune.spaces.loading import load_space
 
 
@@ -18,7 +18,7 @@ def search_inline(space, dataset, out, overrides=()):
     with quiet_optuna(), open_recorder(Path(out), plan, Path(out).name, None) as recorder:
         driver = Driver(plan, recorder, lambda *news: None)
         while trial := driver.start_next():
-            for report in run_trial(assignment, trial.config, trial.block_ends):
+            for report in assignment.run_trial(trial.config, trial.block_ends):
                 if not driver.receive(trial.number, report):
                     break
         update_findings(recorder.run)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...data_io.dataset import Dataset, Indices
-from ..memory import available_memory, is_out_of_memory
+from ..memory import available_gpu_memory, available_memory, is_out_of_memory
 
 MAX_RESIDENT_CPU_BYTES = 2 * 2**30
 _MOMENT_BLOCK_ROWS = 4096
@@ -108,7 +108,7 @@ def stream_from_now_on() -> bool:
 def resident_budget(device: torch.device) -> int:
     """The bytes that one process may keep. Other workers share the device, on a CPU up to one per core."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 2
+        return available_gpu_memory(device) // 2
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Workers share the host and the cgroup, but each has its own rlimit.
     return min(MAX_RESIDENT_CPU_BYTES, available_memory(rlimit=False) // (2 * cores), available_memory() // 2)

@@ -1,9 +1,11 @@
 """Making a timm network with the weights that were asked for, or failing."""
 
+import os
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import xxhash
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from ...data_io.errors import InputError
 HUB = "hub"
 RANDOM = "random"
 WEIGHTS_FILE = "model.safetensors"
+FOLDER_VARIABLE = "HISTOTUNE_WEIGHTS"
 _REMEDY = f"or set model.weights to a .safetensors file, or to a folder that holds {WEIGHTS_FILE}."
 
 
@@ -36,7 +39,7 @@ def create_trunk(name: str, weights: str, image_size: int) -> nn.Module:
         options["img_size"] = image_size
     if weights == RANDOM:
         return timm.create_model(name, **options)
-    file = _hub_file(name) if weights == HUB else _local_file(Path(weights))
+    file = weights_file(name, weights)
     try:
         # With the classifier removed on both sides timm loads strictly, so no layer stays random unnoticed.
         source = {"state_dict": _without_classifier(name, load_file(file)), "num_classes": 0}
@@ -46,6 +49,18 @@ def create_trunk(name: str, weights: str, image_size: int) -> nn.Module:
             f"{file} does not hold the weights of {name} ({str(error)[:300]}). "
             f"Set model.backbone to the model that it was saved from, {_REMEDY}"
         ) from error
+
+
+def portable_name(name: str, weights: str) -> str:
+    """What these weights are called in the folder that `FOLDER_VARIABLE` names."""
+    return f"{name if weights == HUB else xxhash.xxh3_64_hexdigest(weights.encode())}.safetensors"
+
+
+def weights_file(name: str, weights: str) -> Path:
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if folder and (file := Path(folder, portable_name(name, weights))).is_file():
+        return file.absolute()
+    return _hub_file(name) if weights == HUB else _local_file(Path(weights).expanduser()).absolute()
 
 
 def _published(name: str) -> dict[str, Any]:

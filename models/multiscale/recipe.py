@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
+from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from ...data_io.dataset import Dataset, Indices, Kind
 from ..allocator import memory_reused
 from ..config import OneOrMany
+from ..memory import is_out_of_memory
 from ..precision import product_dtype
 from ..task import Context, Inference, Progress, Recipe, Split, Weights
 from .augmentation import Augmentation, NoAugmentation
@@ -19,8 +22,11 @@ from .inference import apply_network
 from .network import MultiscaleModel, Network
 from .objective import BatchCalibration
 from .optimisation import MultiscaleTraining
+from .pretrained import RANDOM, portable_name, weights_file
 from .randomness import seeded_torch
 from .trainer import Trainer
+
+_SHARES_OF_MEMORY = (1, 0.5, 0.1)
 
 
 class MultiscaleRecipe(Recipe):
@@ -39,14 +45,19 @@ class MultiscaleRecipe(Recipe):
     def memory_bytes(self) -> int:
         return int(self.training.memory_gb * 1e9)
 
-    def fetch(self) -> None:
+    def fetch(self) -> dict[str, Path]:
         model = self.model
         _try_backbone(model.backbone, model.weights, model.image_size, model.trainable_stages)
+        if model.weights == RANDOM:
+            return {}
+        return {portable_name(model.backbone, model.weights): weights_file(model.backbone, model.weights)}
 
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
+        file = context.fetched.get(portable_name(self.model.backbone, self.model.weights), self.model.weights)
+        recipe = self.model_copy(update={"model": self.model.model_copy(update={"weights": str(file)})})
         with memory_reused():
             for split in splits:
-                yield from Trainer(self, dataset, split, context).run()
+                yield from _train_within_memory(recipe, dataset, split, context)
 
     def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
         with memory_reused(), seeded_torch(np.random.default_rng(0), torch.device(device)):
@@ -56,6 +67,24 @@ class MultiscaleRecipe(Recipe):
 
     def build_network(self, classes: int, device: torch.device, saved: Weights | None = None) -> Network:
         return Network(self.model, classes, device, product_dtype(self.training.precision, device), saved)
+
+
+def _train_within_memory(
+    recipe: MultiscaleRecipe, dataset: Dataset, split: Split, context: Context
+) -> Iterator[Progress]:
+    """Out of memory, start again on a smaller budget, which recomputes more and gives the same weights."""
+    reported = 0
+    for share in _SHARES_OF_MEMORY:
+        training = recipe.training.model_copy(update={"memory_gb": recipe.training.memory_gb * share})
+        try:
+            epochs = Trainer(recipe.model_copy(update={"training": training}), dataset, split, context).run()
+            for progress in islice(epochs, reported, None):
+                reported += 1
+                yield progress
+            return
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error) or share == _SHARES_OF_MEMORY[-1]:
+                raise
 
 
 @cache

@@ -34,7 +34,9 @@ def anonymous(run: Run, texts: Sequence[str]) -> list[str]:
     table, everything = read_table(run.path / SPLITS_FILE), "\n".join(set(texts))
     ids = {name for column in ("id", "patient") for name in table[column].to_pylist() if name in everything}
     # Known folders are matched whole, since they may hold spaces.
-    known = "|".join(re.escape(folder) + r"[^\s'\",:)]*" for folder in (run.description.dataset, str(run.path)))
+    about = run.description
+    folders = (about.dataset, str(run.path), *(entry["path"] for entry in about.datasets.values()))
+    known = "|".join(re.escape(folder) + r"[^\s'\",:)]*" for folder in folders)
     texts = [re.sub(f"{known}|{_PATH}", "[path]", text) for text in texts]
     if not ids:
         return texts

@@ -1,0 +1,64 @@
+"""The command that makes a final model."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .. import search as api
+from ..search import cluster as remote
+from .options import Address, Cpus, Gpus, OnCluster, OwnCode, Parallel, TrackingUri
+from .printing import print_next, print_scores
+from .progress import Meter
+
+if TYPE_CHECKING:
+    from ..search.rerunning import Final
+
+
+def rerun(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A file from `histotune export`.")],
+    out: Annotated[Path, Option(help="A new folder for the scores, predictions and model.")],
+    data: Annotated[list[Path] | None, Option(help="Where the dataset is now, if it has moved.")] = None,
+    seeds: Annotated[int, Option(help="How many times to train each split.")] = 3,
+    code: OwnCode = None,
+    parallel: Parallel = None,
+    cpus: Cpus = None,
+    gpus: Gpus = None,
+    cluster: OnCluster = None,
+    address: Address = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Train an exported config over several seeds, and score the sealed test part."""
+    shared = {
+        "data": data,
+        "seeds": seeds,
+        "parallel": parallel,
+        "cpus": cpus,
+        "gpus": gpus,
+        "tracking_uri": tracking_uri,
+    }
+    if cluster:
+        remote.rerun(cluster, config, out, **shared, on_line=partial(print, flush=True))
+    else:
+        with Meter("models") as meter:
+            finals = api.rerun(config, out, **shared, address=address, on_progress=meter)
+        for final in finals:
+            _print_final(final)
+    first = out / "config-1" if (out / "config-1").exists() else out
+    print_next("predict", first, "INPUT", "--out", "predictions.csv", *(f"--code={file}" for file in code or ()))
+
+
+def _print_final(final: "Final") -> None:
+    metrics = final.metrics
+    print(f"\n{final.path}: an ensemble of {metrics['members']} models{' (synthetic data)' * metrics['synthetic']}")
+    for name in metrics["objective"]:
+        before = (metrics["trial_validation"] or {}).get(name)
+        in_search = "" if before is None else f" (in the search: {before:.4f})"
+        print(f"Validation {name}: {metrics['validation'][name]:.4f}{in_search}")
+    if "test" in metrics:
+        print(f"Test part, {metrics['test_patients']} patients:")
+        print_scores(metrics["test"], metrics["test_intervals"], metrics["test_ece_floor"])
+    else:
+        print("There is no test part. Report the search's corrected estimate, not the validation score.")
+    print("\n".join([f"MLflow model: {final.model_uri}"] * bool(final.model_uri) + final.notes))

@@ -1,0 +1,2 @@
+def fused(trunk, images):
+    return trunk

@@ -1,0 +1,176 @@
+"""Running a search or a rerun as a Ray job on the head, so that it outlives the laptop's connection."""
+
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from ...data_io.errors import InputError
+from ...data_io.folders import new_folder, require_unused
+from ...models.multiscale.pretrained import FOLDER_VARIABLE
+from ...spaces.loading import SpaceSource, load_spaces
+from ...spaces.own_code import keep_code
+from ...spaces.space import Space
+from ...spaces.yaml_file import dump_documents
+from ..datasets import Data, as_list, space_over
+from ..errors import SearchFailed
+from ..plan import Plan
+from ..rerunning import DEFAULT_SEEDS, checked_rerun_plan
+from ..searching import checked_plan
+from ..slots import Wishes
+from ..storage import write_json
+from ..summary import Status
+from .control import Census, fetch, local_run, remote_name
+from .head import ORIGINS_FILE
+from .hosts import WORK, Cluster, OnLine
+
+_CONFIG_FILE = "config.yaml"
+_OF_THE_HEAD = re.compile(r"Next: |Running entrypoint for job|.*Runtime env is setting up")
+
+
+def search(
+    cluster: Path | str,
+    space: SpaceSource,
+    data: Data,
+    out: Path | str,
+    *,
+    trials: int | None = None,
+    time_budget: timedelta | None = None,
+    overrides: Sequence[str] = (),
+    parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    tracking_uri: str | None = None,
+    on_line: OnLine = print,
+) -> Status:
+    """As `histotune.search.search`, on the cluster that `ray up` started from the file `cluster`.
+
+    It uploads what is needed, follows the search and fetches it to `out`. Calling it again follows a search that
+    is running, and resumes one that is not. An absolute path in `data` that does not exist here is one on the head.
+    """
+    out, wishes = Path(out).resolve(), Wishes(parallel, cpus, gpus)
+    earlier, on_head = local_run(out), _paths_on_head(data)
+    if on_head:
+        plans, spaces = [], [space_over([Path(path).name for path in on_head], space, overrides)]
+    else:
+        plans = [checked_plan(space, data, out, trials, overrides, wishes)]
+        spaces = [plans[0].space]
+    budget = time_budget and f"{time_budget.total_seconds():f}s"
+    options = vars(wishes) | {"trials": trials, "time-budget": budget, "tracking-uri": tracking_uri}
+    config = dump_documents(spaces[0].document).encode()
+    order = _Order(Cluster(cluster), "search", remote_name(out), config, spaces, plans, on_head, options, on_line)
+    found = order.prepare()
+    if earlier and found["key"] not in (None, earlier.description.key):
+        raise InputError(f"{out} is another search than the head's of that name. Choose another --out.")
+    if earlier and not found["exists"] and not found["job"]:
+        # The head has lost its disk, or the search began on this machine.
+        order.cluster.upload(out, f"{WORK}/runs/{order.name}")
+    order.follow(found["job"] or order.submit())
+    return fetch(order.cluster, out)
+
+
+def rerun(
+    cluster: Path | str,
+    config: Path | str,
+    out: Path | str,
+    *,
+    data: Data | None = None,
+    seeds: int = DEFAULT_SEEDS,
+    parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    tracking_uri: str | None = None,
+    on_line: OnLine = print,
+) -> Path:
+    """As `histotune.search.rerun`, on a cluster. Calling it again follows or fetches the same rerun. Returns `out`."""
+    out, wishes, spaces = Path(out).resolve(), Wishes(parallel, cpus, gpus), load_spaces(config)
+    require_unused(out)
+    exported = [space.settings.origin.dataset for space in spaces if space.settings.origin]
+    on_head = _paths_on_head(data or list(dict.fromkeys(exported)))
+    plans = [] if on_head else [checked_rerun_plan(space, data, wishes) for space in spaces]
+    content = Path(config).read_bytes()
+    # A finished rerun is fetched and not repeated, so its name on the head says what it was.
+    inputs = [content, seeds, on_head, [plan.dataset.fingerprint for plan in plans], [space.code for space in spaces]]
+    name = f"{remote_name(out)}-{xxhash.xxh32_hexdigest(repr(inputs).encode())}"
+    options = vars(wishes) | {"seeds": seeds, "tracking-uri": tracking_uri}
+    order = _Order(Cluster(cluster), "rerun", name, content, spaces, plans, on_head, options, on_line)
+    found = order.prepare()
+    if found["job"] or not found["exists"]:
+        order.follow(found["job"] or order.submit())
+    with new_folder(out) as folder:
+        order.cluster.download(f"{WORK}/runs/{name}", folder)
+    return out
+
+
+def _paths_on_head(data: Data) -> list[str]:
+    given = as_list(data)
+    paths = [Path(one) for one in given if isinstance(one, str | Path)]
+    elsewhere = [str(path) for path in paths if path.is_absolute() and not path.exists()]
+    return elsewhere if len(elsewhere) == len(given) else []
+
+
+@dataclass(frozen=True)
+class _Order:
+    """A command for the head, and the files that it needs."""
+
+    cluster: Cluster
+    command: str
+    name: str
+    config: bytes
+    spaces: Sequence[Space]
+    plans: Sequence[Plan]
+    """None where the data is on the head alone."""
+    on_head: Sequence[str]
+    options: Mapping[str, Any]
+    on_line: OnLine
+
+    @property
+    def _folder(self) -> str:
+        return f"orders/{self.name}"
+
+    @property
+    def _uploads(self) -> dict[str, Path]:
+        datasets = [dataset for plan in self.plans for dataset in (plan.dataset, *plan.by_name.values())]
+        return {f"data/{dataset.fingerprint}/{remote_name(dataset.path)}": dataset.path for dataset in datasets}
+
+    def prepare(self) -> dict[str, Any]:
+        folders = [f"{WORK}/{folder}" for folder in ("runs", self._folder, *self._uploads)]
+        found = self.cluster.ask("prepare", name=self.name, folders=folders)
+        self.on_line(str(Census.of(self.cluster, found["nodes"])))
+        if found["job"]:
+            self.on_line(f"{self.name} is already running, with the options that it was started with.")
+        return found
+
+    def submit(self) -> str:
+        for remote, local in self._uploads.items():
+            self.on_line(f"Sending {local} to the head, unless it is there.")
+            self.cluster.upload(local, f"{WORK}/{remote}")
+        code = {code for space in self.spaces for code in space.code}
+        with tempfile.TemporaryDirectory() as scratch:
+            staged = Path(scratch)
+            (staged / _CONFIG_FILE).write_bytes(self.config)
+            write_json(staged / ORIGINS_FILE, {f"{WORK}/{key}": str(path) for key, path in self._uploads.items()})
+            keep_code(staged / "code", code)
+            for name, file in {name: file for plan in self.plans for name, file in plan.space.fetched.items()}.items():
+                (staged / name).symlink_to(file)
+            self.cluster.upload(staged, f"{WORK}/{self._folder}")
+        words = [self.command, f"{self._folder}/{_CONFIG_FILE}", f"--out=runs/{self.name}", "--address=auto"]
+        words += [f"--data={path}" for path in self.on_head or self._uploads]
+        words += [f"--code={self._folder}/code/{one.name}" for one in code]
+        words += [f"--{name}={value}" for name, value in self.options.items() if value is not None]
+        return self.cluster.ask("submit", name=self.name, words=words, variables={FOLDER_VARIABLE: self._folder})
+
+    def follow(self, job: str) -> None:
+        self.on_line("The job runs on the head. Ctrl-C or a lost connection leaves it running.")
+        code = self.cluster.ask(
+            "follow", lambda line: None if _OF_THE_HEAD.match(line) else self.on_line(line), job=job
+        )
+        if code == 2:
+            raise InputError("The head refused the job, for the reason above.")
+        if code != 0:
+            raise SearchFailed("The job on the head did not finish. Repeat the command to go on.")
