@@ -1,9 +1,13 @@
-"""The usual way to train DSMIL: one bag per step, float32, default Adam, bags already in memory."""
+"""The usual way to train a MIL network: one bag per step, float32, default Adam, bags already in memory."""
+
+from functools import reduce
+from operator import add
 
 import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
-from torchmil.models import DSMIL
+from torchmil.models import ABMIL, CLAM_SB, DSMIL, TransMIL
+from torchmil.nn import MaxPool, MeanPool
 
 
 class PlainDsmil(nn.Module):
@@ -25,16 +29,58 @@ class PlainDsmil(nn.Module):
         return sum(0.5 * binary_cross_entropy_with_logits(z, target) for z in (instance_logits, bag_logits))
 
 
-class TorchmilDsmil(nn.Module):
-    """torchmil's network, which has a single logit for two classes."""
+class Torchmil(nn.Module):
+    """One of torchmil's models, which have a single logit for two classes, with a weight for each of its losses."""
 
-    def __init__(self, features, classes, query):
+    def __init__(self, model, loss_weights=(1,)):
         super().__init__()
-        self.network = DSMIL(in_shape=(features,), nonlinear_q=query == "mlp")
+        self.model, self.loss_weights = model, loss_weights
+
+    def logit(self, bag):
+        return self.model(bag[None])
 
     def loss(self, bag, label):
-        _, losses = self.network.compute_loss(label[None], bag[None])
-        return 0.5 * sum(losses.values())
+        _, losses = self.model.compute_loss(label[None], bag[None])
+        weighted = zip(self.loss_weights, losses.values(), strict=True)
+        return reduce(add, [loss if weight == 1 else weight * loss for weight, loss in weighted])
+
+
+class TorchmilPooling(nn.Module):
+    """torchmil has the pooling layers, but no model around them."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def logit(self, bag):
+        return self.layers(bag[None]).view(())
+
+    def loss(self, bag, label):
+        return binary_cross_entropy_with_logits(self.logit(bag), label.float())
+
+
+def torchmil_version(config, features):
+    """torchmil's network with the settings of one of our configs."""
+    shape = (features,)
+    if config.name == "dsmil":
+        return Torchmil(DSMIL(shape, att_dim=config.width, nonlinear_q=config.query == "mlp"), (0.5, 0.5))
+    if config.name == "transmil":
+        sizes = {"att_dim": config.width, "n_heads": config.heads, "n_landmarks": config.landmarks}
+        return Torchmil(TransMIL(shape, dropout=config.dropout, **sizes))
+    embed = nn.Sequential(*([nn.Linear(features, config.width), nn.ReLU()] if config.width else []))
+    if config.dropout:
+        embed.append(nn.Dropout(config.dropout))
+    if pool := {"mean_pooling": MeanPool, "max_pooling": MaxPool}.get(config.name):
+        return TorchmilPooling(*embed, pool(), nn.Linear(config.width or features, 1))
+    attention = {"att_dim": config.attention_width, "gated": config.gated, "feat_ext": embed}
+    if config.name in ("abmil", "gated_abmil"):
+        return Torchmil(ABMIL(shape, **attention))
+    # It sums the two classes' clustering losses, where we take their mean.
+    return Torchmil(CLAM_SB(shape, k_sample=config.clustered_instances, **attention), (1, config.clustering_weight / 2))
+
+
+def bags_and_labels(dataset, items):
+    return [torch.tensor(dataset.array(item)) for item in items], torch.tensor(dataset.labels[items])
 
 
 def multilinear_mixup(bag):
@@ -43,8 +89,8 @@ def multilinear_mixup(bag):
     return alpha * bag[first] + (1 - alpha) * bag[second]
 
 
-def train_per_bag(network, bags, labels, epochs, mixup):
-    optimiser = torch.optim.Adam(network.parameters(), lr=2e-4, betas=(0.5, 0.9), weight_decay=5e-3)
+def train_per_bag(network, bags, labels, epochs, mixup=False, learning_rate=2e-4, weight_decay=5e-3):
+    optimiser = torch.optim.Adam(network.parameters(), lr=learning_rate, betas=(0.5, 0.9), weight_decay=weight_decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs, 5e-6)
     for _ in range(epochs):
         for index in torch.randperm(len(bags)).tolist():

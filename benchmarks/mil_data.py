@@ -20,9 +20,13 @@ def paper_sized(out):
     return write_dataset(out, "bags", items, synthetic=True)
 
 
+def lung_folder():
+    return Path(os.environ.get("HISTOTUNE_DATA", "")) / "tcga_lung"
+
+
 def tcga_lung(out):
     """TCGA lung from the folder that HISTOTUNE_DATA names, or None if it is not there."""
-    folder = Path(os.environ.get("HISTOTUNE_DATA", "")) / "tcga_lung"
+    folder = lung_folder()
     if not folder.is_dir():
         return None
     with (folder / "labels.csv").open() as table:
@@ -33,6 +37,19 @@ def tcga_lung(out):
         if (row := rows.get(path.stem))
     )
     return write_dataset(out, "bags", items)
+
+
+def authors_validation_splits(lung, count):
+    """The first folds' validation parts, and their training parts less the patients that the fold holds out."""
+    splits = []
+    for number in range(count):
+        with (lung_folder() / "splits" / f"splits_{number}.csv").open() as table:
+            rows = list(csv.DictReader(table))
+        train, validation, test = (np.isin(lung.ids, [row[part] for row in rows]) for part in ("train", "val", "test"))
+        train &= ~np.isin(lung.patients, lung.patients[validation | test])
+        validation &= ~np.isin(lung.patients, lung.patients[test])
+        splits.append(Split(number, np.flatnonzero(train), np.flatnonzero(validation)))
+    return splits
 
 
 def patient_splits(dataset, count):

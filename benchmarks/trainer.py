@@ -17,9 +17,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from mil_baselines import PlainDsmil, TorchmilDsmil, train_per_bag
+from mil_baselines import PlainDsmil, bags_and_labels, torchmil_version, train_per_bag
 from mil_data import paper_sized, patient_splits, tcga_lung
 
+from histotune.models.mil.networks.dsmil import Dsmil
 from histotune.models.mil.recipe import MilRecipe
 from histotune.models.precision import product_dtype
 from histotune.models.task import Context
@@ -56,42 +57,44 @@ def milliseconds_per_bag(work, bags):
     return (time.process_time() - start) / bags * 1e3
 
 
-def our_timer(case, dataset, splits, precision, epochs):
-    recipe = MilRecipe.model_validate(
-        {
-            "model": {"query": case.query},
-            "augmentation": {"name": "intra_mixup", "alpha": "multilinear", "beta": 1} if case.mixup else [],
-            "training": {"epochs": epochs, "precision": precision},
-        }
-    )
+def recipe_timer(recipe, dataset, splits):
     context = Context(seed=0, epoch_size=max(len(split.train) for split in splits))
     # Bags that a shorter split redraws to keep up with the stack are not counted as work done.
-    bags = epochs * sum(len(split.train) for split in splits)
+    bags = recipe.training.epochs * sum(len(split.train) for split in splits)
     return partial(milliseconds_per_bag, lambda: list(recipe.train(dataset, splits, context)), bags)
 
 
-def baseline_timer(case, dataset, split, network_type):
-    bags = [torch.tensor(dataset.array(item)) for item in split.train]
-    labels = torch.tensor(dataset.labels[split.train])
+def baseline_timer(new_network, dataset, split, mixup=False):
+    bags, labels = bags_and_labels(dataset, split.train)
     epochs = max(1, BASELINE_STEPS // len(bags))
 
     def timer():
-        network = network_type(dataset.feature_dim, len(dataset.classes), case.query)
-        work = partial(train_per_bag, network, bags, labels, epochs, case.mixup)
+        work = partial(train_per_bag, new_network(), bags, labels, epochs, mixup)
         return milliseconds_per_bag(work, epochs * len(bags))
 
     return timer
 
 
-def measure(case, dataset, rounds):
-    """Median times of the plain loop, torchmil, ours, and ours in float32. A first round warms up."""
-    splits = patient_splits(dataset, case.splits)
-    timers = [baseline_timer(case, dataset, splits[0], network) for network in (PlainDsmil, TorchmilDsmil)]
-    timers.append(our_timer(case, dataset, splits, "auto", case.epochs))
-    # Shorter, to keep the run brief; set-up and prediction then count for more, against us.
-    timers.append(our_timer(case, dataset, splits, "float32", max(1, case.epochs // 4)))
+def median_times(timers, rounds):
+    """The timers take turns. A first round warms up."""
     times = [[timer() for timer in timers] for _ in range(1 + rounds)][1:]
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def measure(case, dataset, rounds):
+    """Median times of the plain loop, torchmil, ours, and ours in float32."""
+    splits, model, features = patient_splits(dataset, case.splits), Dsmil(query=case.query), dataset.feature_dim
+    networks = (
+        partial(PlainDsmil, features, len(dataset.classes), case.query),
+        partial(torchmil_version, model, features),
+    )
+    timers = [baseline_timer(network, dataset, splits[0], case.mixup) for network in networks]
+    augmentation = {"name": "intra_mixup", "alpha": "multilinear", "beta": 1} if case.mixup else []
+    # float32 is shorter, to keep the run brief; set-up and prediction then count for more, against us.
+    for precision, epochs in (("auto", case.epochs), ("float32", max(1, case.epochs // 4))):
+        recipe = MilRecipe(model=model, augmentation=augmentation, training={"epochs": epochs, "precision": precision})
+        timers.append(recipe_timer(recipe, dataset, splits))
+    return median_times(timers, rounds)
 
 
 def report(case, plain, peer, ours, ours_float32):

@@ -1,7 +1,7 @@
 """A stack's training steps: each split's next bag, augmented and padded to one length."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +12,6 @@ from ...data_io.dataset import Indices
 from .part import TrainingPart
 from .plan import Augmentation, Bags, Rows, Source, ranges
 from .training import MilTraining
-
-# Fixed, because it sets the order of a split's random draws, which must not depend on the stack.
-STEPS_PER_PLAN = 64
 
 
 class Batch(NamedTuple):
@@ -42,15 +39,16 @@ class Batches:
         self._training = training
         self._dtype = dtype
         self._round_lengths = round_lengths
+        self._steps_per_plan = min(step.steps_per_plan for step in [Augmentation, *augmentations])
         self._standardiser = None
         if training.standardise:
             standardisers = np.stack([part.standardiser for part in source.parts], axis=1)
-            self._standardiser = self._upload(standardisers[:, :, None]).unbind()
+            self._standardiser = source.upload(standardisers[:, :, None]).unbind()
 
     def epoch(self, ranks: Indices) -> Iterator[Batch]:
         orders = [(part, part.epoch(ranks)) for part in self._source.parts]
-        for start in range(0, len(ranks), STEPS_PER_PLAN):
-            steps = slice(start, start + STEPS_PER_PLAN)
+        for start in range(0, len(ranks), self._steps_per_plan):
+            steps = slice(start, start + self._steps_per_plan)
             yield from self._stacked([self._plan(part, order[steps]) for part, order in orders])
 
     def _plan(self, part: TrainingPart, order: Indices) -> Bags:
@@ -65,39 +63,23 @@ class Batches:
         return bags
 
     def _stacked(self, plans: Sequence[Bags]) -> Iterator[Batch]:
+        upload = self._source.upload
         lengths = np.stack([plan.lengths for plan in plans])
         widths = _round_up(lengths.max(axis=0)) if self._round_lengths else lengths.max(axis=0)
         positions, mask = _padded_layout(lengths, widths)
         sizes = (widths * len(plans)).tolist()
-        compute = self._bind(Rows.join([plan.rows for plan in plans]).take(positions), sizes)
-        masks = self._upload(mask).split(sizes)
-        targets = self._upload(np.stack([plan.targets for plan in plans], axis=1))
+        compute = self._source.bind(Rows.join([plan.rows for plan in plans]).take(positions), sizes)
+        masks = upload(mask).split(sizes)
+        targets = upload(np.stack([plan.targets for plan in plans], axis=1))
         keys = np.stack([part.random.integers(2**32, size=len(sizes)) for part in self._source.parts], axis=1)
-        for step, (target, key) in enumerate(zip(targets.unbind(), self._upload(keys).unbind(), strict=True)):
+        for step, (target, key) in enumerate(zip(targets.unbind(), upload(keys).unbind(), strict=True)):
             yield Batch(self._finish(compute(step)), masks[step].view(len(plans), -1), target, key)
-
-    def _bind(self, rows: Rows, sizes: list[int]) -> Callable[[int], Tensor]:
-        """Move the formula's arrays to the device, and give the function from a step to its features."""
-        device = self._source.store.index_device if rows.formula is Source.stored else None
-        inputs = [
-            self._bind(values, sizes)
-            if isinstance(values, Rows)
-            else self._upload(values, device).split(sizes).__getitem__
-            for values in rows.inputs
-        ]
-        return lambda step: rows.formula(self._source, *[values(step) for values in inputs])
 
     def _finish(self, bags: Tensor) -> Tensor:
         if self._standardiser is None:
             return bags
         shift, scale = self._standardiser
         return bags.sub_(shift).mul_(scale).to(self._dtype)
-
-    def _upload(self, values: NDArray[Any], device: torch.device | None = None) -> Tensor:
-        device = device or self._source.store.device
-        tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
-        # From pinned memory the copy does not wait for the steps that are still queued.
-        return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def _round_up(lengths: Indices) -> Indices:

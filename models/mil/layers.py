@@ -7,25 +7,57 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from .stack import Stack
+
 # Below this many multiplications, a call to oneDNN for each split costs more than it saves.
 _LARGE_PRODUCT = 2**23
 _SMALL_MATRIX = 2**15
 _SAME_SIZE_INTEGER = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
 
 
-def dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Literal["relu", "tanh"]) -> Tensor:
+Activation = Literal["relu", "tanh", "none"]
+
+
+class CastLayers:
+    """A stack's `nn.Linear` layers of these names, in the products' format. In float32 nothing is copied."""
+
+    def __init__(self, stack: Stack, dtype: torch.dtype, names: Sequence[str]) -> None:
+        weights, gradients = stack.flat_weights.to(dtype), stack.flat_gradients.to(dtype)
+        self._weights, self._gradients = stack.views(weights), stack.views(gradients)
+        self._load = stack.span(names, weights), stack.span(names, stack.flat_weights)
+        self._store = stack.span(names, stack.flat_gradients), stack.span(names, gradients)
+
+    def load_weights(self) -> None:
+        Tensor.copy_(*self._load)
+
+    def forward(self, name: str, inputs: Tensor, activation: Activation) -> Tensor:
+        return dense(inputs, self._weights[f"{name}.weight"], self._weights[f"{name}.bias"], activation)
+
+    def backward(self, name: str, d_outputs: Tensor, out: Tensor | None = None) -> Tensor:
+        """The derivative by the layer's inputs, from that by its affine outputs."""
+        return product(d_outputs, self._weights[f"{name}.weight"], out)
+
+    def fill_gradients(self, name: str, d_outputs: Tensor, inputs: Tensor) -> None:
+        torch.sum(d_outputs, dim=1, out=self._gradients[f"{name}.bias"])
+        product(d_outputs.mT, inputs, out=self._gradients[f"{name}.weight"])
+
+    def store_gradients(self) -> None:
+        Tensor.copy_(*self._store)
+
+
+def dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
     """`activation(inputs @ weight.mT + bias)`, with each split's own weight and bias."""
     if _suits_onednn(inputs, weight):
         return torch.stack(_onednn_linear(inputs, weight, bias.unbind(), activation))
     outputs = torch.baddbmm(bias.unsqueeze(1), inputs, weight.mT)
     if activation == "tanh":
         return outputs.tanh_()
-    # A float's bits, read as an integer, have its sign; a CPU converts bfloat16 for any float operation.
-    _bits(outputs).clamp_min_(0)
+    if activation == "relu":
+        as_integers(outputs).clamp_min_(0)
     return outputs
 
 
-def product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
+def product(left: Tensor, right: Tensor, out: Tensor | None) -> Tensor:
     """`left @ right`. In float32, `bmm` goes to MKL, which runs at half of oneDNN's speed on AMD CPUs."""
     if left.dtype == torch.float32 and _suits_onednn(left, right.mT):
         return torch.stack(_onednn_linear(left, right.mT, [None] * len(left), "none"), out=out)
@@ -44,7 +76,7 @@ def for_thin_products(matrix: Tensor) -> Tensor:
 
 def through_relu_(gradient: Tensor, outputs: Tensor) -> Tensor:
     """Carry `gradient` back through the ReLU that gave `outputs`, overwriting both."""
-    _bits(gradient).mul_(_bits(outputs).clamp_(0, 1))
+    as_integers(gradient).mul_(as_integers(outputs).clamp_(0, 1))
     return gradient
 
 
@@ -58,7 +90,8 @@ def through_softmax(gradient: Tensor, outputs: Tensor) -> Tensor:
     return torch.ops.aten._softmax_backward_data.default(gradient, outputs, -1, outputs.dtype)
 
 
-def _bits(values: Tensor) -> Tensor:
+def as_integers(values: Tensor) -> Tensor:
+    """A float's bits, read as an integer, have its sign; a CPU converts bfloat16 for any float operation."""
     return values.view(_SAME_SIZE_INTEGER[values.dtype])
 
 

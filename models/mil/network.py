@@ -35,7 +35,7 @@ Gradient = Callable[[Batch, bool], Tensor | None]
 
 
 class NetworkConfig(Config):
-    """A network's settings. A subclass has a `name` literal and a line in the registry."""
+    """A network's settings. A subclass has a `name` literal, and a line in the registry unless it is a user's own."""
 
     stackable: ClassVar[bool] = False
     """Whether `torch.func.vmap` can run the module, and padding leaves its output unchanged."""

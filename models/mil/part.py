@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from ...data_io.dataset import Indices
 from ..task import Split
@@ -17,7 +18,7 @@ class TrainingPart:
     """Bags are addressed by their position in the split's training items."""
 
     def __init__(self, store: Store, split: Split, seed: int) -> None:
-        self._store = store
+        self.store = store
         self.items = np.asarray(split.train)
         self.labels = store.dataset.labels[self.items]
         self.lengths = store.lengths[self.items]
@@ -25,6 +26,8 @@ class TrainingPart:
         self.classes = len(store.dataset.classes)
         self.random = np.random.default_rng([seed, split.number, _SPLIT_STREAM])
         self.torch_seed = int(self.random.integers(2**63))
+        self.modules: dict[int, nn.Module] = {}
+        """This split's own module for each augmentation that has one, by the `id` of its config."""
 
     def epoch(self, ranks: Indices) -> Indices:
         """Every bag once, and redrawn ones up to the epoch's size, visited by their rank in length.
@@ -50,7 +53,7 @@ class TrainingPart:
 
     @cached_property
     def moments(self) -> Moments:
-        return self._store.moments(self.items)
+        return self.store.moments(self.items)
 
     @cached_property
     def standardiser(self) -> NDArray[np.float32]:

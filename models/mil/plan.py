@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -31,26 +31,60 @@ class Source:
     def stored(self, rows: Tensor) -> Tensor:
         return self.store.read(rows).view(len(self.parts), -1, self.store.dataset.feature_dim)
 
+    def given(self, features: Tensor, origins: Tensor) -> Tensor:
+        return features.view(len(self.parts), -1, features.shape[1])
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """(splits, 1, features): the mean over each training part."""
+        return self._per_split([part.moments[0] for part in self.parts])
+
     @cached_property
     def deviation(self) -> Tensor:
         """(splits, 1, features): the standard deviation over each training part."""
-        deviations = np.stack([part.moments[1] for part in self.parts])[:, None]
-        return torch.from_numpy(deviations).to(self.store.device, self.store.dtype)
+        return self._per_split([part.moments[1] for part in self.parts])
+
+    def bind(self, rows: "Rows", sizes: list[int]) -> Callable[[int], Tensor]:
+        """Move the formula's arrays to the device, and give the function from a step to its `sizes[step]` rows."""
+        device = self.store.index_device if rows.formula is Source.stored else None
+        inputs = [
+            self.bind(values, sizes)
+            if isinstance(values, Rows)
+            else (values if isinstance(values, Tensor) else self.upload(values, device)).split(sizes).__getitem__
+            for values in rows.inputs
+        ]
+        return lambda step: rows.formula(self, *[values(step) for values in inputs])
+
+    def upload(self, values: NDArray[Any], device: torch.device | None = None) -> Tensor:
+        device = device or self.store.device
+        tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
+        # From pinned memory the copy does not wait for the steps that are still queued.
+        return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+    def _per_split(self, rows: list[NDArray[np.float64]]) -> Tensor:
+        return torch.from_numpy(np.stack(rows)[:, None]).to(self.store.device, self.store.dtype)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Instances that `formula(source, *inputs)` computes. An array input has one value per instance.
+    """Instances that `formula(source, *inputs)` computes. An array or tensor input has an entry per instance.
 
     The formula gets `Rows` inputs as (splits, instances, features) tensors, which it may overwrite, and
     arrays as flat tensors. It treats each instance separately and is the same for every split.
     """
 
     formula: Callable[..., Tensor]
-    inputs: tuple["Rows | NDArray[Any]", ...]
+    inputs: tuple["Rows | NDArray[Any] | Tensor", ...]
+
+    @property
+    def origins(self) -> Indices:
+        """The stored row that each instance stems from. A mix counts as its first parent."""
+        first: Any = self.inputs[-1 if self.formula is Source.given else 0]
+        return first.origins if isinstance(first, Rows) else first
 
     def take(self, positions: Indices) -> "Rows":
-        return Rows(self.formula, tuple(values.take(positions) for values in self.inputs))
+        inputs = [values[positions] if isinstance(values, Tensor) else values.take(positions) for values in self.inputs]
+        return Rows(self.formula, tuple(inputs))
 
     @staticmethod
     def stored(numbers: Indices) -> "Rows":
@@ -59,8 +93,8 @@ class Rows:
     @staticmethod
     def join(pieces: Sequence["Rows"]) -> "Rows":
         columns: list[Any] = list(zip(*(piece.inputs for piece in pieces), strict=True))
-        inputs = [Rows.join(same) if isinstance(same[0], Rows) else np.concatenate(same) for same in columns]
-        return Rows(pieces[0].formula, tuple(inputs))
+        joiners = {Rows: Rows.join, Tensor: torch.cat, np.ndarray: np.concatenate}
+        return Rows(pieces[0].formula, tuple(joiners[type(same[0])](same) for same in columns))
 
 
 @dataclass(frozen=True)
@@ -88,6 +122,9 @@ class Bags:
 
 class Augmentation(Config):
     """An augmentation's settings. A subclass has a `name` literal and a line in the registry."""
+
+    steps_per_plan: ClassVar[int] = 64
+    """The most bags that `apply` gets. It sets the order of a split's draws, so it must not depend on the stack."""
 
     @abstractmethod
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:

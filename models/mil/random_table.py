@@ -22,19 +22,27 @@ class RandomTable:
     distribution: str
     """A method of `numpy.random.Generator`."""
     parameters: tuple[float, ...]
+    scale: float = 1
 
     def draw(self, instances: int, part: TrainingPart) -> Rows:
         return Rows(self._read, (part.random.integers(OFFSETS, size=instances),))
 
+    def windows(self, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """A row for each offset. A wider window starts with the same draws."""
+        return _draws(self, OFFSETS + power_of_two_from(width), dtype, device).unfold(0, width, 1)
+
     def _read(self, source: Source, offsets: Tensor) -> Tensor:
         store = source.store
         features = store.dataset.feature_dim
-        windows = _windows(self, features, store.dtype, store.device)
+        windows = self.windows(features, store.dtype, store.device)
         return windows.index_select(0, offsets).view(len(source.parts), -1, features)
 
 
-@lru_cache(maxsize=8)
-def _windows(table: RandomTable, features: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def power_of_two_from(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+@lru_cache(maxsize=16)
+def _draws(table: RandomTable, count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     draw = getattr(np.random.default_rng(0), table.distribution)
-    values = torch.from_numpy(draw(*table.parameters, size=OFFSETS + features - 1))
-    return values.to(device, dtype).unfold(0, features, 1)
+    return torch.from_numpy(draw(*table.parameters, size=count) * table.scale).to(device, dtype)

@@ -12,10 +12,13 @@ from ..calibration import Calibration
 from ..config import OneOrMany
 from ..task import Context, Inference, Progress, Recipe, Split, Weights
 from .augmentations.none import NoAugmentation
+from .checks import check_component
+from .module_augmentation import AugmentationConfig
+from .network import NetworkConfig
 from .networks.dsmil import Dsmil
 from .objective import Objective
 from .predictor import NETWORK_PREFIX, STANDARDISER, Predictor
-from .registry import AnyAugmentation, AnyNetwork
+from .registry import REGISTERED, AnyAugmentation, AnyNetwork
 from .stacking import train_in_stacks
 from .trainer import Trainer
 from .training import MilTraining
@@ -33,7 +36,14 @@ class MilRecipe(Recipe):
     calibration: Calibration = Calibration()
     """Ways to bring the probabilities closer to the observed frequencies."""
 
+    def check(self, features: int, classes: int) -> None:
+        """Try any components from outside the registry on a small bag. Raises `InputError` for a wrong output."""
+        for config in (self.model, *self.augmentation):
+            if type(config) not in REGISTERED and isinstance(config, NetworkConfig | AugmentationConfig):
+                check_component(config, features, classes)
+
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
+        self.check(dataset.feature_dim, len(dataset.classes))
         trainer = Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
         return train_in_stacks(trainer, splits)
 
@@ -46,7 +56,7 @@ class MilRecipe(Recipe):
     ) -> NDArray[np.float32] | None:
         """Attention as (heads, instances) over a bag of (instances, features), or None if there is none.
 
-        Each row sums to 1. DSMIL has one head per class.
+        Each row sums to 1. DSMIL and CLAM-MB have one head per class; TransMIL's heads belong to no class.
         """
         attention = self._predictor(weights, bag.shape[1], classes, device).attention(torch.tensor(bag))
         return None if attention is None else attention.cpu().numpy()

@@ -38,10 +38,10 @@ class Stack:
         pieces = flat.split([shape.numel() for shape in self._shapes.values()])
         return {name: piece.view(shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)}
 
-    def span(self, prefix: str, flat: Tensor) -> Tensor:
-        """The stretch of such a buffer that holds the submodule whose names start with `prefix`."""
-        pieces = [piece for name, piece in self.views(flat).items() if name.startswith(prefix)]
-        start = int(pieces[0].storage_offset())
+    def span(self, layers: Sequence[str], flat: Tensor) -> Tensor:
+        """The stretch of such a buffer that holds those of `layers` that exist. They follow each other."""
+        pieces = [piece for name, piece in self.views(flat).items() if name.rpartition(".")[0] in layers]
+        start = int(pieces[0].storage_offset()) if pieces else 0
         return flat[start : start + sum(piece.numel() for piece in pieces)]
 
     def step(self, learning_rate: float, weight_decay: float) -> None:

@@ -11,6 +11,7 @@ from ..allocator import keep_freed_memory
 from ..precision import product_dtype
 from ..task import Context, Diverged, Progress, Split
 from .autograd import Autograd
+from .averaging import TailAverage
 from .batches import Batches
 from .denormals import denormals_flushed
 from .network import NetworkConfig
@@ -18,6 +19,7 @@ from .objective import Objective
 from .part import TrainingPart, shared_ranks
 from .plan import Augmentation, Source
 from .predictor import Predictor
+from .seeding import seed_generators, seeded
 from .stack import Stack
 from .store import open_store
 from .training import MilTraining
@@ -44,9 +46,8 @@ class Trainer:
         """Train `splits` as one stack, and predict their held-out items."""
         keep_freed_memory()
         source = self._source(splits)
-        gpus = [self.device] if self.device.type == "cuda" else []
         # Seeding the global generators covers initialisation, and whatever an unstacked module draws.
-        with torch.random.fork_rng(gpus), denormals_flushed(), torch.no_grad():
+        with seeded(0, self.device), denormals_flushed(), torch.no_grad():
             stack = Stack([self._new_module(part) for part in source.parts], self.device)
             losses = self._fit(stack, source).tolist()
             return [
@@ -61,6 +62,7 @@ class Trainer:
         batches = Batches(source, self.augmentations, training, dtype, round_lengths)
         gradient = self.network.derived_gradient(stack, self.objective, dtype)
         gradient = gradient or Autograd(stack, self.objective, dtype)
+        average = TailAverage(stack.flat_weights, training.epochs * context.epoch_size, training.weight_averaging)
         total_loss = torch.zeros(len(stack.modules), device=self.device)
         for epoch in range(training.epochs):
             learning_rate = training.learning_rate_at(epoch)
@@ -69,6 +71,7 @@ class Trainer:
                 loss = gradient(batch, is_last)
                 del batch  # The next one can then reuse its memory, which is still in the cache.
                 stack.step(learning_rate, training.weight_decay)
+                average.after_step()
                 if is_last and loss is not None:
                     total_loss += loss
             _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training in epoch {epoch + 1}")
@@ -82,10 +85,7 @@ class Trainer:
         return Source(store, [TrainingPart(store, split, self.context.seed) for split in splits])
 
     def _new_module(self, part: TrainingPart) -> nn.Module:
-        torch.default_generator.manual_seed(part.torch_seed)
-        if self.device.type == "cuda":
-            with torch.cuda.device(self.device):
-                torch.cuda.manual_seed(part.torch_seed)
+        seed_generators(part.torch_seed, self.device)
         return self.network.build(self.dataset.feature_dim, part.classes).to(self.device)
 
     def _predictor(self, module: nn.Module, part: TrainingPart) -> Predictor:

@@ -29,6 +29,8 @@ class MilTraining(Config):
     """Give each feature mean 0 and deviation 1 over the instances of the training part."""
     max_instances: int | None = Field(default=None, ge=1)
     """Train on at most this many instances of a bag, drawn afresh each epoch. Prediction uses them all."""
+    weight_averaging: float = Field(default=0.0, ge=0, le=1)
+    """The final weights are the mean over this share of the steps, the last ones. 0 keeps the last step's."""
 
     def learning_rate_at(self, epoch: int) -> float:
         final = min(FINAL_LEARNING_RATE, self.learning_rate)

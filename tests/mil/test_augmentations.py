@@ -1,22 +1,23 @@
-"""The bags that reach the network, against the definitions in the MixUp-MIL paper."""
+"""The bags that reach the network, against the definitions in their papers."""
 
 import numpy as np
 import pytest
 import torch
 from mil.cohorts import write_bags
+from mil.own_components import Thinning
 from scipy import stats
 
 from histotune.models.mil.batches import Batches
+from histotune.models.mil.extension import recipe_with
 from histotune.models.mil.part import TrainingPart
 from histotune.models.mil.plan import Source
-from histotune.models.mil.recipe import MilRecipe
 from histotune.models.mil.store import open_store
 from histotune.models.task import Split
 
 
 def draw(dataset, augmentation, steps, train=None, **training):
     """The (bag, target) pairs of `steps` training steps."""
-    recipe = MilRecipe.model_validate({"augmentation": augmentation, "training": training})
+    recipe = recipe_with([Thinning]).model_validate({"augmentation": augmentation, "training": training})
     store = open_store(dataset, torch.float32, torch.device("cpu"))
     split = Split(0, np.arange(train or len(dataset)), np.arange(0))
     store.load(split.train)
@@ -132,3 +133,59 @@ def test_inter_mixup_shuffles_the_partner(tmp_path):
     drawn = draw(dataset, {"name": "inter_mixup", "pairs": "any_class"}, 1200)
     onto_zeros = [bag for bag, target in drawn if len(bag) == 6 and target[0] > 0]
     assert_equally_frequent([bag[0].argmax() for bag in onto_zeros], 5)
+
+
+def test_feature_dropout_drops_to_the_training_mean_and_keeps_the_expectation(tmp_path):
+    bag = 100 + np.random.default_rng(0).standard_normal((50, 3), dtype=np.float32)
+    drawn = draw(write_bags(tmp_path, [bag, 0 * bag], [0, 1]), {"name": "feature_dropout", "rate": 0.2}, 200, train=1)
+    centred, original = np.array([thinned for thinned, _ in drawn]) - bag.mean(axis=0), bag - bag.mean(axis=0)
+    dropped = np.abs(centred) < 1e-4
+    np.testing.assert_allclose(centred, ~dropped * original / 0.8, atol=1e-4)
+    assert dropped.mean() == pytest.approx(0.2, abs=0.01)
+    for axis in range(3):
+        assert np.mean(dropped & np.roll(dropped, 1, axis)) == pytest.approx(0.2**2, abs=0.01)
+
+
+def two_phenotype_bags(folder, lengths):
+    """Bags whose instances hold their phenotype in two features, then (scaled down) their bag and their position."""
+    bags = [
+        np.float32([[n % 2, 2 - 2 * (n % 2), bag / 1024, n / 1024] for n in range(length)])
+        for bag, length in enumerate(lengths)
+    ]
+    return write_bags(folder, bags, range(len(bags)))
+
+
+@pytest.mark.parametrize("before", [[], [{"name": "noise", "sigma": 0}]])
+def test_psemix_swaps_whole_pseudo_bags_and_mixes_the_labels_alike(tmp_path, before):
+    psemix = {"name": "psemix", "pseudo_bags": 4, "phenotypes": 2, "mix_chance": 1}
+    kept, positions = [], []
+    for bag, target in draw(two_phenotype_bags(tmp_path, [16, 40]), [*before, psemix], 800):
+        members = [bag[bag[:, 2] * 1024 == number] for number in range(2)]
+        np.testing.assert_allclose(target, [len(members[0]) / 16, len(members[1]) / 40], atol=1e-6)
+        assert all(2 * own[:, 0].sum() == len(own) for own in members)
+        if 0 < target[0] < 1:
+            assert len(np.unique(bag, axis=0)) == len(bag)
+            kept.append(4 * target[0] - 1)
+            positions += list(members[1][:, 3] * 1024)
+    assert len(kept) / 800 == pytest.approx(1 / 2 * 3 / 5, abs=0.05)
+    assert_equally_frequent(kept, 3)
+    assert_equally_frequent(positions, 40)
+
+
+def test_psemix_without_mixing_only_drops_pseudo_bags(tmp_path):
+    psemix = {"name": "psemix", "pseudo_bags": 4, "mix_chance": 0}
+    drawn = draw(two_phenotype_bags(tmp_path, [16, 40]), psemix, 400)
+    seen = {(*np.unique(bag[:, 2] * 1024), target[1], len(bag)) for bag, target in drawn}
+    assert seen == {(number, number, size * kept) for number, size in enumerate([4, 10]) for kept in (1, 2, 3, 4)}
+
+
+def test_a_module_acts_at_its_place_in_the_list_and_afresh_on_each_bag(tmp_path):
+    dataset = numbered(tmp_path, 200)
+    thinning, sampling = {"name": "thinning", "keep": 0.5, "shift": 0}, {"name": "sampling", "q": 0.1}
+    first, last = (
+        [bag[:, 0] for bag, _ in draw(dataset, chain, 300, train=1)]
+        for chain in ([thinning, sampling], [sampling, thinning])
+    )
+    assert np.std([len(bag) for bag in first]) < 1 < 2 < np.std([len(bag) for bag in last])
+    assert len({bag.tobytes() for bag, _ in draw(dataset, thinning, 20, train=1)}) == 20
+    assert_equally_frequent(np.concatenate(last), 200)

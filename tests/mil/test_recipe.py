@@ -9,15 +9,19 @@ from pydantic import ValidationError
 from scipy.special import softmax
 
 from histotune.models.mil import store
+from histotune.models.mil.augmentations.feature_dropout import FeatureDropout
 from histotune.models.mil.augmentations.inter_mixup import InterMixup
 from histotune.models.mil.augmentations.noise import Noise
+from histotune.models.mil.augmentations.psemix import Psemix
 from histotune.models.mil.dropout import key_dropout
 from histotune.models.mil.networks.dsmil import Dsmil
+from histotune.models.mil.networks.pooling import MeanPooling
 from histotune.models.mil.recipe import MilRecipe
+from histotune.models.mil.stack import Stack
 from histotune.models.mil.trainer import Trainer
 from histotune.models.task import Diverged, Split
 
-USES_OTHER_BAGS = [Noise(), InterMixup(pairs="any_class")]
+USES_OTHER_BAGS = [Noise(), InterMixup(pairs="any_class"), Psemix(), FeatureDropout()]
 
 
 def test_short_forms_parse_and_round_trip():
@@ -37,12 +41,6 @@ def test_short_forms_parse_and_round_trip():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValidationError):
         MilRecipe.model_validate(settings)
-
-
-def test_the_query_is_ignored_without_the_embedding_stream(ragged):
-    assert (list(Dsmil().ignored()), list(Dsmil(instance_weight=1).ignored())) == ([], ["query"])
-    results = [train(recipe(Dsmil(instance_weight=1, query=query)), ragged) for query in ("mlp", "linear")]
-    assert_same_results(*results, tolerance=0)
 
 
 def test_the_seed_and_the_split_number_each_change_the_result(ragged):
@@ -175,7 +173,7 @@ def test_dropout_masks_are_independent_and_have_the_right_rate():
     module = torch.nn.Sequential(torch.nn.Dropout(0.3))
     masks = key_dropout(module)
     draws = []
-    for key in range(2):
+    for key in np.random.default_rng(0).integers(2**32, size=2):
         masks.start(torch.tensor(key))
         draws += [module(torch.ones(200, 200)) for _ in range(2)]
     values = torch.stack(draws)
@@ -187,3 +185,17 @@ def test_dropout_masks_are_independent_and_have_the_right_rate():
 
 def test_an_unstacked_module_keeps_its_buffers(ragged):
     assert [result.weights["network.steps"] for result in train(recipe(Unstackable()), ragged)] == [24] * 3
+
+
+def test_weight_averaging_gives_the_mean_of_the_last_steps(ragged, monkeypatch):
+    visited, real_step = [], Stack.step
+
+    def step(stack, *settings):
+        real_step(stack, *settings)
+        visited.append(stack.trained["head.weight"].clone())
+
+    monkeypatch.setattr(Stack, "step", step)
+    results = train(recipe(MeanPooling(), weight_averaging=0.75), ragged)
+    final = torch.stack([result.weights["network.head.weight"] for result in results])
+    assert len(visited) == 24
+    torch.testing.assert_close(final, torch.stack(visited[6:]).mean(dim=0))

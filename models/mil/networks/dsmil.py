@@ -11,8 +11,6 @@ from ..objective import Objective
 from ..stack import Stack
 from .dsmil_gradient import DsmilGradient
 
-QUERY_WIDTH = 128
-
 
 class Dsmil(NetworkConfig):
     """Dual-stream MIL: the best-scoring instance, and attention to the instances that resemble it."""
@@ -22,12 +20,14 @@ class Dsmil(NetworkConfig):
     name: Literal["dsmil"] = "dsmil"
     query: Literal["mlp", "linear"] = "mlp"
     """The map from an instance to its query: two layers with ReLU and tanh, or one affine map."""
+    width: int = Field(default=128, ge=1)
+    """The width of the query, and of its hidden layer."""
     instance_weight: float = Field(default=0.5, ge=0, le=1)
     """The instance stream's share of the loss and of the logits. The embedding stream has the rest."""
 
     def ignored(self) -> dict[str, str]:
         if self.instance_weight == 1:
-            return {"query": "an instance_weight of 1 leaves out the embedding stream"}
+            return dict.fromkeys(("query", "width"), "an instance_weight of 1 leaves out the embedding stream")
         return {}
 
     def build(self, features: int, classes: int) -> nn.Module:
@@ -44,9 +44,9 @@ class DsmilNetwork(nn.Module):
         # Without a loss of its own, weight decay alone would shrink this map to noise.
         self.instance = nn.Linear(features, classes).requires_grad_(self.instance_weight > 0)
         if self.instance_weight < 1:
-            self.query = nn.Sequential(nn.Linear(features, QUERY_WIDTH))
+            self.query = nn.Sequential(nn.Linear(features, config.width))
             if config.query == "mlp":
-                self.query.extend([nn.ReLU(), nn.Linear(QUERY_WIDTH, QUERY_WIDTH), nn.Tanh()])
+                self.query.extend([nn.ReLU(), nn.Linear(config.width, config.width), nn.Tanh()])
             self.head = nn.Linear(classes * features, classes)
 
     def forward(self, bag: Tensor, mask: Tensor) -> Output:
@@ -55,7 +55,7 @@ class DsmilNetwork(nn.Module):
             return Output(instance_logits, bag[critical].flatten())
 
         queries = self.query(bag)
-        similarity = (queries[critical] @ queries.T).float() / QUERY_WIDTH**0.5
+        similarity = (queries[critical] @ queries.T).float() / queries.shape[1] ** 0.5
         attention = similarity.masked_fill(~mask, -torch.inf).softmax(dim=1)
         embedding = (attention @ bag).flatten()
         bag_logits = self.head(embedding).float()

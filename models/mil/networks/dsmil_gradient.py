@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, bmm
 
 from ..batches import Batch
-from ..layers import dense, for_thin_products, product, thin_product, through_relu_, through_softmax, through_tanh_
+from ..layers import CastLayers, for_thin_products, thin_product, through_relu_, through_softmax, through_tanh_
 from ..objective import Objective
 from ..stack import Stack
 
@@ -115,22 +115,13 @@ class _LinearQuery:
 
 class _MlpQuery:
     def __init__(self, stack: Stack, dtype: torch.dtype) -> None:
-        self._weights = stack.span("query.", stack.flat_weights)
-        self._gradients = stack.span("query.", stack.flat_gradients)
-        # Copies in the products' format; in float32 they are the originals.
-        cast_weights, cast_gradients = stack.flat_weights.to(dtype), stack.flat_gradients.to(dtype)
-        self._cast_weights = stack.span("query.", cast_weights)
-        self._cast_gradients = stack.span("query.", cast_gradients)
-        names = ["query.0.weight", "query.0.bias", "query.2.weight", "query.2.bias"]
-        self._layers = [stack.views(cast_weights)[name] for name in names]
-        self._d_layers = [stack.views(cast_gradients)[name] for name in names]
-        self._scale = self._layers[-1].shape[1] ** -0.5
+        self._layers = CastLayers(stack, dtype, ("query.0", "query.2"))
+        self._scale = stack.trained["query.2.bias"].shape[1] ** -0.5
 
     def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
-        self._cast_weights.copy_(self._weights)
-        weight_in, bias_in, weight_out, bias_out = self._layers
-        hidden = dense(bags, weight_in, bias_in, "relu")
-        queries = dense(hidden, weight_out, bias_out, "tanh")
+        self._layers.load_weights()
+        hidden = self._layers.forward("query.0", bags, "relu")
+        queries = self._layers.forward("query.2", hidden, "tanh")
         thin_queries = for_thin_products(queries)
         keys = _rows(thin_queries, critical)
         self._saved = bags, critical, hidden, queries, thin_queries, keys
@@ -139,17 +130,14 @@ class _MlpQuery:
     def backward(self, d_similarity: Tensor, thin_bags: Tensor, attention: Tensor, embedding: Tensor | None) -> Tensor:
         bags, critical, hidden, queries, thin_queries, keys = self._saved
         del self._saved
-        d_weight_in, d_bias_in, d_weight_out, d_bias_out = self._d_layers
         d_products = d_similarity.mul_(self._scale).to(keys.dtype)
         d_queries = bmm(d_products.mT, keys)
         d_queries.flatten(0, 1).index_add_(0, critical, bmm(d_products, thin_queries).flatten(0, 1))
         d_queries = through_tanh_(d_queries, thin_queries).to(bags.dtype)
-        torch.sum(d_queries, dim=1, out=d_bias_out)
-        product(d_queries.mT, hidden, out=d_weight_out)
-        d_hidden = through_relu_(product(d_queries, self._layers[2], out=queries), hidden)
-        torch.sum(d_hidden, dim=1, out=d_bias_in)
-        product(d_hidden.mT, bags, out=d_weight_in)
-        self._gradients.copy_(self._cast_gradients)
+        self._layers.fill_gradients("query.2", d_queries, hidden)
+        d_hidden = through_relu_(self._layers.backward("query.2", d_queries, out=queries), hidden)
+        self._layers.fill_gradients("query.0", d_hidden, bags)
+        self._layers.store_gradients()
         return thin_product(attention, thin_bags) if embedding is None else embedding
 
 
