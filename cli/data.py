@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from .options import AsJson
+from .options import Address, AsJson
 from .printing import print_dataset, print_json, print_next
 from .progress import Meter
 
@@ -23,6 +23,11 @@ Classes = Annotated[str | None, Option(metavar="A,B", help="The classes to keep.
 Splits = Annotated[Path | None, Option(help="A table of provided splits, or a folder of them.")]
 DropLeaked = Annotated[bool, Option("--drop-leaked", help="Keep a patient who is on two sides on one only.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Record unreadable files and go on.")]
+BagPerPatient = Annotated[bool, Option("--bag-per-patient", help="Join each patient's slides.")]
+Mpp = Annotated[
+    str | None,
+    Option(metavar="X", help="Microns per pixel of slides that state none: a number, a label column, or a table."),
+]
 _QUICK_SPACES = {"bags": "mil-quick", "images": "multiscale-quick"}
 
 
@@ -40,7 +45,7 @@ def features(
     drop_leaked: DropLeaked = False,
     skip_bad: SkipBad = False,
     encoder: Annotated[str | None, Option(help="The encoder that made the features, for the record.")] = None,
-    bag_per_patient: Annotated[bool, Option("--bag-per-patient", help="Join each patient's slides.")] = False,
+    bag_per_patient: BagPerPatient = False,
 ) -> None:
     """From a folder of .pt, .h5, .npy or .csv bags, or one long table."""
     arguments = dict(locals())
@@ -72,6 +77,48 @@ def images(
     _ingest(ingest_images, arguments)
 
 
+@ingest.command()
+def slides(
+    source: Source,
+    out: Annotated[Path, Option(help="The dataset's folder. Repeat the command to resume, or to add slides.")],
+    labels: Labels = None,
+    id_column: Column = None,
+    label_column: Column = None,
+    patient_column: Column = None,
+    site_column: Column = None,
+    classes: Classes = None,
+    splits: Splits = None,
+    drop_leaked: DropLeaked = False,
+    skip_bad: SkipBad = False,
+    bag_per_patient: BagPerPatient = False,
+    mpp: Mpp = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="A timm or hub name, or uni, virchow2, ... By default ResNet-18.")
+    ] = None,
+    weights: Annotated[Path | None, Option(help="The encoder's weights, in place of the hub's.")] = None,
+    patches: Annotated[int | None, Option(help="How many to place at random. By default 1024.")] = None,
+    grid: Annotated[bool, Option("--grid", help="Take all of the tissue instead.")] = False,
+    patch_size: Annotated[int | None, Option(help="In pixels. By default 256.")] = None,
+    target_mpp: Annotated[float | None, Option(help="The patches' microns per pixel. By default 0.345.")] = None,
+    min_tissue: Annotated[float | None, Option(help="A patch's least share of tissue. By default 0.75.")] = None,
+    tissue_threshold: Annotated[
+        int | None, Option(help="Green below this is tissue. By default it follows each slide's glass.")
+    ] = None,
+    stain: Annotated[str | None, Option(metavar="none|macenko", help="Stain normalisation. By default none.")] = None,
+    precision: Annotated[str | None, Option(metavar="auto|float32|bfloat16", help="By default auto.")] = None,
+    seed: Annotated[int | None, Option(help="For placing the patches. By default 0.")] = None,
+    cache: Annotated[Path | None, Option(help="Where finished slides are kept. By default OUT.cache.")] = None,
+    address: Address = None,
+) -> None:
+    """From a folder of whole-slide scans, through a pretrained encoder."""
+    arguments = dict(locals())
+    from ..search.slides.ingesting import PAGE_FILE, ingest_slides
+
+    with Meter("slides") as meter:
+        dataset = ingest_slides(**arguments, on_progress=meter)
+    _describe(dataset, out, f"Check the tissue and the patches in {out / PAGE_FILE}")
+
+
 def inspect(
     dataset: Annotated[Path, Argument(metavar="DATASET")],
     as_json: AsJson = False,
@@ -97,8 +144,12 @@ def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> No
     _describe(dataset, arguments["out"])
 
 
-def _describe(dataset: "Dataset", path: Path) -> None:
+def _describe(dataset: "Dataset", path: Path, advice: str | None = None) -> None:
     print_dataset(dataset.summary())
+    if advice:
+        print(advice)
+    if not dataset.classes:
+        return
     own_splits = ["--set", "evaluation.splits=null"] * (dataset.kind == "bags" and dataset.has_own_splits)
     run = Path("runs", dataset.path.name)
     print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", run, *own_splits)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .. import search as api
+from .data import Mpp, SkipBad
 from .options import Address, AsJson, FinalFolder, TrackingUri
 from .printing import print_json, print_next, print_scores
 from .progress import Meter
@@ -51,13 +52,24 @@ def evaluate(
 
 def predict(
     final: FinalFolder,
-    source: Annotated[Path, Argument(metavar="INPUT", help="A dataset, feature files or images.")],
+    source: Annotated[Path, Argument(metavar="INPUT", help="A dataset, slides, feature files or images.")],
     out: Annotated[Path, Option(help="The CSV file to write.")],
+    heatmaps: Annotated[Path | None, Option(metavar="DIR", help="Also draw where the model looked.")] = None,
+    slides: Annotated[Path | None, Option(help="The scans behind feature files, to draw heatmaps on.")] = None,
+    mpp: Mpp = None,
+    weights: Annotated[Path | None, Option(help="Where the encoder's weights are now, if they have moved.")] = None,
+    skip_bad: SkipBad = False,
+    address: Address = None,
 ) -> None:
     """Give class probabilities for new slides or images."""
-    with Meter("models") as meter:
-        rows = api.predict(final, source, out, on_progress=meter)
+    options = {"mpp": mpp, "weights": weights, "skip_bad": skip_bad, "address": address, "on_note": print}
+    with Meter("steps") as meter:
+        rows = api.predict(
+            final, source, out, heatmaps=heatmaps, slides=slides, on_progress=meter, on_slide=meter, **options
+        )
     print(f"Wrote {len(rows)} predictions to {out}.")
+    if heatmaps:
+        print(f"See where the model looked in {heatmaps / 'index.html'}")
 
 
 def _print_final(final: "Final") -> None:

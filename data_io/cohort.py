@@ -57,7 +57,7 @@ def plan_cohort(
     if options.splits:
         with findings.collecting():
             folds = read_folds(options.splits, options.columns, index)
-    table, named = _label_table(options, index), options.columns
+    table, named = label_table(options, index), options.columns
     if table and own_table:
         table, id_column = with_own_columns(table, own_table, named, index)
         named = replace(named, id=id_column)
@@ -87,7 +87,7 @@ def plan_cohort(
     return Cohort(members, classes)
 
 
-def _label_table(options: CohortOptions, index: IdIndex) -> Table | None:
+def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
     tables, reading = [], Findings()
     for path in options.labels:
         with reading.collecting():

@@ -32,6 +32,7 @@ class ColumnOptions:
     label: str | None = None
     patient: str | None = None
     site: str | None = None
+    mpp: str | None = None
 
     def expects(self, key: str) -> bool:
         """Whether a header is likely to hold this. A number given by the user is a position, not a name."""
@@ -58,7 +59,9 @@ def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Colu
         sites = [key for key in table.named(SITE_NAMES) if key != column_key(options.label or "")]
         site = choose(table, "site", options.site, sites)
     with findings.collecting():
-        candidates = table.named(LABEL_NAMES) or _unexplained(table, {id_column, patient, site})
+        candidates = table.named(LABEL_NAMES) or _unexplained(
+            table, {id_column, patient, site, column_key(options.mpp or "")}
+        )
         label = choose(table, "label", options.label, candidates) or _none_found(table, "label")
     findings.raise_problems()
     assert id_column and label
@@ -73,7 +76,7 @@ def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Colu
 def choose(table: Table, role: str, option: str | None, candidates: list[str]) -> str | None:
     """The column that the user named, else the only candidate. Copies of one column are no choice."""
     if option is not None:
-        candidates = [_named_column(table, role, option)]
+        candidates = [named_column(table, f"--{role}-column", option)]
     if len({tuple(table.texts(key)) for key in candidates}) > 1:
         raise InputError(
             f"{table.name} has several possible {role} columns: {table.describe(candidates)}. "
@@ -85,7 +88,7 @@ def choose(table: Table, role: str, option: str | None, candidates: list[str]) -
 def choose_id_column(table: Table, option: str | None, index: IdIndex) -> str:
     """The column whose values name the files. Columns with a usual name come first."""
     if option is not None:
-        return _named_column(table, "id", option)
+        return named_column(table, "--id-column", option)
     usual = table.named(ID_NAMES), table.named(PATIENT_NAMES)
     # An unnamed first column is often a row count, which numeric file names would match by accident.
     others = [key for key in table.columns if not _counts_rows(table, key)]
@@ -144,7 +147,7 @@ def _unexplained(table: Table, taken: set[str | None]) -> list[str]:
     ]
 
 
-def _named_column(table: Table, role: str, name: str) -> str:
+def named_column(table: Table, option: str, name: str) -> str:
     key = column_key(name)
     if key in table.columns:
         return key
@@ -152,7 +155,7 @@ def _named_column(table: Table, role: str, name: str) -> str:
         return list(table.columns)[int(key) - 1]
     nearest = [table.columns[key] for key in difflib.get_close_matches(key, table.columns, n=3)]
     hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"It has {table.describe(table.columns)}."
-    raise InputError(f"--{role}-column {name}: {table.name} has no such column. {hint}")
+    raise InputError(f"{option} {name}: {table.name} has no such column. {hint}")
 
 
 def _none_found(table: Table, role: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 _SLIDE_SUFFIXES = "svs|ndpi|mrxs|scn|vsi|vms|vmu|bif|czi|dcm|isyntax|svslide|qptiff"
+SLIDE_SUFFIXES = tuple(f".{suffix}" for suffix in _SLIDE_SUFFIXES.split("|"))
 _SLIDE_FILE = re.compile(rf"\.({_SLIDE_SUFFIXES})$", re.IGNORECASE)
 _KNOWN_SUFFIXES = re.compile(
     rf"(?<=.)(\.({_SLIDE_SUFFIXES}|(ome\.)?tiff?|png|jpe?g|h5|hdf5|pth?|npy|csv))+$", re.IGNORECASE

@@ -39,7 +39,8 @@ class Importer:
     _dtype: np.dtype[Any] | None = None
     _owners: dict[str, tuple[str, str]] = field(default_factory=dict)
 
-    def write(self, cohort: Cohort, out: Path, *, synthetic: bool = False) -> Dataset:
+    def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
+        """`options` are those of `write_dataset`."""
         deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.findings.problems else float("inf")
         members = self._survey(cohort.members, deadline) if self.kind == "bags" else cohort.members
         if self.bag_per_patient:
@@ -52,9 +53,9 @@ class Importer:
                 self.kind,
                 one_bag_per_patient(items) if self.bag_per_patient else items,
                 provenance=self.provenance,
-                synthetic=synthetic,
                 classes=cohort.classes,
                 findings=self.findings,
+                **options,
             )
 
     def _survey(self, members: Sequence[Member], deadline: float) -> list[Member]:

@@ -47,7 +47,7 @@ def ingest_features(
     Raises one InputError that lists every problem, and then leaves nothing behind.
     """
     columns = ColumnOptions(id_column, label_column, patient_column, site_column)
-    options = replace(_cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
+    options = replace(cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
     findings, source = Findings(), _path(source)
     sources, own_table = [], None
     with findings.collecting():
@@ -91,7 +91,7 @@ def ingest_images(
     longer than `max_side` are scaled down to it; None or 0 keeps every pixel.
     """
     columns = ColumnOptions(id_column, label_column, patient_column, site_column)
-    options = _cohort_options(labels, columns, classes, splits, drop_leaked, patient_pattern)
+    options = cohort_options(labels, columns, classes, splits, drop_leaked, patient_pattern)
     findings, sources = Findings(), []
     if patient_pattern and patient_column:
         findings.problems.append("--patient-pattern and --patient-column both give the patient. Keep one.")
@@ -125,7 +125,7 @@ def _ingest(
     return importer.write(cohort, out, synthetic=synthetic)
 
 
-def _cohort_options(
+def cohort_options(
     labels: Location | Sequence[Location] | None,
     columns: ColumnOptions,
     classes: str | Sequence[str] | None,

@@ -16,10 +16,10 @@ _SIDE_FOLDER = re.compile(rf"({'|'.join(SIDE_NAMES)})(set|data|dataset|images|sp
 
 def folder_labels(sources: Sequence[Source], columns: ColumnOptions) -> dict[str, Annotation]:
     """The class is the top folder that is not called train, val or test."""
-    if named := [f"--{role}-column" for role, name in vars(columns).items() if name]:
+    if named := [f"--{role}-column" for role, name in vars(columns).items() if name and role != "mpp"]:
         raise InputError(f"There is no table for {listing(named)} to apply to. Give it with --labels.")
-    folders = {source.id: [name for name in source.folders if not _side(name)] for source in sources}
-    if len({names[0] for names in folders.values() if names}) < 2:
+    folders = _folders(sources)
+    if not has_class_folders(sources):
         raise InputError(
             f"Nothing gives the labels of {listing((source.place for source in sources), 2)}. Give a table "
             "with --labels, or the folder that holds one subfolder for each class."
@@ -28,12 +28,20 @@ def folder_labels(sources: Sequence[Source], columns: ColumnOptions) -> dict[str
     return {item: Annotation(names[0] if names else None) for item, names in folders.items()}
 
 
+def has_class_folders(sources: Sequence[Source]) -> bool:
+    return len({names[0] for names in _folders(sources).values() if names}) > 1
+
+
 def folder_folds(sources: Sequence[Source]) -> list[ProvidedFold]:
     members = [
         (source.path, side) for source in sources if (side := next(filter(None, map(_side, source.folders)), ""))
     ]
     sides = {side for _, side in members}
     return [ProvidedFold("the train and test folders", members)] if "train" in sides and len(sides) > 1 else []
+
+
+def _folders(sources: Sequence[Source]) -> dict[str, list[str]]:
+    return {source.id: [name for name in source.folders if not _side(name)] for source in sources}
 
 
 def _side(folder: str) -> str | None:

@@ -53,7 +53,7 @@ def find_bags(
     source: Path, read: Callable[..., Content], findings: Findings, tables: Collection[Path] = ()
 ) -> list[Source]:
     """The feature files at or below `source`. `tables` are known not to be bags."""
-    found = _files(source, (*BAG_SUFFIXES, ".csv"), "feature files")
+    found = find_files(source, (*BAG_SUFFIXES, ".csv"), "feature files")
     files = _without_clam_twins([path for path in found if path.suffix.lower() in BAG_SUFFIXES])
     if not files:
         # DSMIL keeps lists of its bags beside the class folders.
@@ -62,19 +62,19 @@ def find_bags(
         files = [path for path in found if path.parent != source] or found
     if not files:
         raise InputError(f"{source} holds tables but no feature files ({listing(BAG_SUFFIXES)}).")
-    return _sources(source, files, [bare_id(path.name) for path in files], read, findings)
+    return as_sources(source, files, [bare_id(path.name) for path in files], read, findings)
 
 
 def find_images(source: Path, read: Callable[..., Content], findings: Findings) -> list[Source]:
     """The images at or below `source`. Where names repeat between folders, ids are paths."""
-    files = _files(source, IMAGE_SUFFIXES, "images")
+    files = find_files(source, IMAGE_SUFFIXES, "images")
     ids = [bare_id(path.name) for path in files]
     if max(Counter(ids).values()) > 1:
         ids = [_relative(source, path) for path in files]
-    return _sources(source, files, ids, read, findings)
+    return as_sources(source, files, ids, read, findings)
 
 
-def _sources(
+def as_sources(
     root: Path, files: list[Path], ids: list[str], read: Callable[..., Content], findings: Findings
 ) -> list[Source]:
     by_id: dict[str, list[Path]] = defaultdict(list)
@@ -104,7 +104,7 @@ def _without_clam_twins(files: list[Path]) -> list[Path]:
     return sorted(best.values())
 
 
-def _files(source: Path, suffixes: tuple[str, ...], noun: str) -> list[Path]:
+def find_files(source: Path, suffixes: tuple[str, ...], noun: str) -> list[Path]:
     if not source.exists():
         raise InputError(f"{source} does not exist. Give the folder that holds the {noun}.")
     paths = _walk(source, frozenset()) if source.is_dir() else [source]

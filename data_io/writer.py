@@ -1,7 +1,7 @@
 """Writing a dataset, one item at a time."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -48,14 +48,17 @@ def write_dataset(
     synthetic: bool = False,
     classes: Sequence[str] | None = None,
     findings: Findings | None = None,
+    purpose: str | None = None,
+    add_files: Callable[[Path], object] | None = None,
 ) -> Dataset:
     """Store `items` in the new folder `out`, which appears whole or not at all.
 
     The first item sets the stored type. `classes` orders the labels. `findings` is read after the last
-    item, so whatever yields the items may still add to it.
+    item, so whatever yields the items may still add to it. `purpose` is as in `new_folder`, and `add_files`
+    gets the folder before it appears.
     """
     findings = findings or Findings()
-    with new_folder(Path(out)) as folder:
+    with new_folder(Path(out), purpose) as folder:
         table = _item_table(_write_arrays(folder, kind, items))
         with pa.OSFile(str(folder / ITEMS_FILE), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table)
@@ -72,6 +75,8 @@ def write_dataset(
             "notes": list(dict.fromkeys(findings.notes)),
         }
         (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2), encoding="utf-8")
+        if add_files:
+            add_files(folder)
     return Dataset(out)
 
 

@@ -8,5 +8,6 @@ from .reporting.writing import report as report
 from .rerunning import rerun as rerun
 from .searching import search as search
 from .session import ray_session as ray_session
+from .slides.ingesting import ingest_slides as ingest_slides
 from .summary import status as status
 from .viewer import ui as ui

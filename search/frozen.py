@@ -1,19 +1,24 @@
 """The model that a rerun leaves: an ensemble and its temperature, stored as safetensors and JSON."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
+from scipy.special import softmax
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
+from ..data_io.writer import Item, write_dataset
 from ..models.fitting import apply
+from ..models.slides.settings import differences
 from ..models.task import Weights
 from ..spaces.tasks import TASKS
 from .jobs import OnProgress
@@ -23,7 +28,7 @@ FORMAT_VERSION = 1
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
-_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side", "white_level")
+_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side", "white_level", "extraction", "bag_per_patient")
 
 
 @dataclass(frozen=True)
@@ -82,14 +87,35 @@ class FrozenModel:
     def logits(self, dataset: Dataset, on_progress: OnProgress | None = None) -> NDArray[np.float32]:
         """A row per item: the members' mean, over the temperature."""
         self._check_inputs(dataset)
-        recipe = TASKS[self.card.task].recipe.model_validate(self.card.config)
-        device, items = "cuda" if torch.cuda.is_available() else "cpu", np.arange(len(dataset))
+        recipe, device, items = self._recipe(), _device(), np.arange(len(dataset))
         total = np.zeros((len(dataset), len(self.card.classes)))
         for done, weights in enumerate(self.members, start=1):
             total += apply(recipe, weights, len(self.card.classes), dataset, items, device).logits
             if on_progress:
                 on_progress(done, len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
+
+    def patch_values(self, bag: NDArray[Any], name: str) -> tuple[str, NDArray[np.float32]]:
+        """What is measured, and its value for each instance of the bag, as evidence for the class `name`.
+
+        That is the members' mean attention. A network without any gives its probability for each instance alone.
+        """
+        recipe, classes, position = self._recipe(), len(self.card.classes), self.card.classes.index(name)
+        total = np.zeros(len(bag), np.float32)
+        for weights in self.members:
+            heads = recipe.attention(weights, classes, bag, _device())
+            if heads is None:
+                return "probability", softmax(self.logits_of(bag[:, None]), axis=1)[:, position]
+            total += heads[position] if len(heads) == classes else heads.mean(axis=0)
+        return "attention", total / len(self.members)
+
+    def logits_of(self, arrays: Iterable[NDArray[Any]]) -> NDArray[np.float32]:
+        items = (Item(str(number), str(number), None, array) for number, array in enumerate(arrays))
+        with TemporaryDirectory(prefix="histotune-") as scratch:
+            return self.logits(write_dataset(Path(scratch, "input"), self.kind, items))
+
+    def _recipe(self) -> Any:
+        return TASKS[self.card.task].recipe.model_validate(self.card.config)
 
     def _check_inputs(self, dataset: Dataset) -> None:
         if dataset.kind != self.kind:
@@ -103,5 +129,15 @@ class FrozenModel:
             and key in self.card.inputs
             and str(given[key]).lower() != str(self.card.inputs[key]).lower()
         ]
+        ours, theirs = self.card.inputs.get("extraction"), given.get("extraction")
+        if ours and theirs and not problems and (changed := differences(ours, theirs)):
+            problems.append(
+                f"The model's training slides and the input were extracted differently: {'; '.join(changed)}. "
+                "Ingest the slides as those were, or give `predict` the slide files."
+            )
         if problems:
             raise InputError(*problems)
+
+
+def _device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,5 +1,6 @@
 """The feature extractor that all views share, as a frozen part and a trainable part."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -36,7 +37,7 @@ class Backbone:
         self._pairs = foldable_pairs(self.trunk, probe)
         self._all_frozen = trainable_stages == 0
         self._cut = self._freeze(trainable_stages)
-        if self.device.type == "cpu" and dtype == torch.bfloat16:
+        if self.device.type == "cpu" and dtype == torch.bfloat16 and not self._all_frozen:
             use_cpu_convolutions(self.trunk)
 
     @property
@@ -62,6 +63,17 @@ class Backbone:
         trunk, cut = self._frozen_trunk, self._cut
         with self.autocast():
             return torch.cat([cut.before(trunk, chunk) if cut else trunk(chunk) for chunk in chunks])
+
+    def rewrite_frozen_part(self, rewrite: Callable[[nn.Module, Tensor], nn.Module], batch: int) -> None:
+        """For a trunk that is all frozen. `rewrite` gets it with a batch of images, and returns a faster equal."""
+        # Spread over a whole image, they are applied in one run and not three values at a time.
+        self._mean, self._deviation = (
+            values.expand_as(self.probe[:1]).contiguous(memory_format=torch.channels_last)
+            for values in (self._mean, self._deviation)
+        )
+        images = self.probe[:1].expand(batch, -1, -1, -1).to(self.dtype)
+        with self.autocast():
+            self._frozen_trunk = rewrite(self._frozen_trunk, images.contiguous(memory_format=torch.channels_last))
 
     def trainable_part(self, activations: Tensor) -> Tensor:
         if self._all_frozen:

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 
-def agree(first: Tensor, second: Tensor) -> bool:
+def agree(first: Tensor, second: Tensor, tolerance: float = 1e-2) -> bool:
     """Whether two routes to the same features differ by rounding only (a GPU's TF32 included)."""
-    return first.shape == second.shape and bool((first - second).norm() <= 1e-2 * second.norm())
+    return first.shape == second.shape and bool((first - second).norm() <= tolerance * second.norm())
 
 
 @torch.no_grad()

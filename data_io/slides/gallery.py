@@ -1,0 +1,41 @@
+"""One HTML page with a picture of each slide."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+from jinja2 import Environment, StrictUndefined
+
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Pictures and links are paths relative to the page."""
+
+    id: str
+    caption: str
+    warnings: Sequence[str] = ()
+    picture: str | None = None
+    details: Sequence[str] = ()
+    links: Sequence[str] = ()
+
+
+def file_names(ids: Sequence[str]) -> list[str]:
+    """The ids where they are harmless as file names, and still distinct where case is ignored."""
+    names, taken = [], set()
+    for item in ids:
+        name = re.sub(r"[^A-Za-z0-9._-]|^\.", "_", item)[:_LONGEST_NAME]
+        if name != item or not name or name.lower() in taken:
+            name = f"{name}-{xxhash.xxh3_64_hexdigest(item.encode())}"
+        taken.add(name.lower())
+        names.append(name)
+    return names
+
+
+def write_gallery(path: Path, title: str, legend: str, figures: Sequence[Figure]) -> None:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(Path(__file__).with_name("gallery.html").read_text("utf-8"))
+    path.write_text(template.render(title=title, legend=legend, figures=figures), encoding="utf-8")

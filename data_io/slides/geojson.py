@@ -1,0 +1,35 @@
+"""Patches and their values in the GeoJSON of QuPath 0.4 and later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .pictures import heat_colours
+
+
+def patch_collection(
+    xy: NDArray[Any], side: float, measure: str, values: NDArray[Any], top: Sequence[int]
+) -> dict[str, Any]:
+    """A coloured tile for each patch, and a named annotation for each of the `top`. Lengths are level-0 pixels."""
+    corners, colours = xy.tolist(), heat_colours(values).tolist()
+
+    def feature(patch: int, **properties: Any) -> dict[str, Any]:
+        x, y = corners[patch]
+        ring = [[round(x + right, 2), round(y + down, 2)] for right, down in _corners(side)]
+        return {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": [ring]},
+            "properties": properties | {"measurements": {measure: float(values[patch])}},
+        }
+
+    features = [feature(patch, objectType="tile", color=colour) for patch, colour in enumerate(colours)]
+    features += [
+        feature(patch, objectType="annotation", name=f"Top {rank}", isLocked=True)
+        for rank, patch in enumerate(top, start=1)
+    ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def _corners(side: float) -> list[tuple[float, float]]:
+    return [(0, 0), (side, 0), (side, side), (0, side), (0, 0)]

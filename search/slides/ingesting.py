@@ -1,0 +1,170 @@
+"""`ingest slides`: from a folder of scans to a dataset of bags, and a page on which to check them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...data_io.cohort import Cohort, CohortOptions, plan_cohort, unlabelled_cohort
+from ...data_io.columns import ColumnOptions
+from ...data_io.dataset import Dataset
+from ...data_io.errors import InputError, listing
+from ...data_io.findings import Findings
+from ...data_io.folders import require_unused
+from ...data_io.importer import Importer
+from ...data_io.ingest import Location, cohort_options
+from ...data_io.layout import has_class_folders
+from ...data_io.slides.files import find_slides
+from ...data_io.slides.gallery import Figure, file_names, write_gallery
+from ...data_io.slides.resolution import MppOption, given_mpps, mpp_column
+from ...data_io.sources import Source
+from ...models.slides.extraction import NoTissueError, SlideFacts
+from ...models.slides.settings import Extraction
+from .cache import Cache, require_cache_or_nothing
+from .extracting import Extractor, OnSlide, with_encoder
+
+PAGE_FILE = "slides.html"
+_PURPOSE = "slide dataset"
+_THUMBNAILS = "thumbnails"
+_LEGEND = (
+    "Tissue is outlined in green, the rest is tinted, and each blue box is a patch. Slides with a remark are first."
+)
+
+
+def ingest_slides(
+    source: Location,
+    out: Location,
+    *,
+    labels: Location | Sequence[Location] | None = (),
+    id_column: str | None = None,
+    label_column: str | None = None,
+    patient_column: str | None = None,
+    site_column: str | None = None,
+    classes: str | Sequence[str] | None = None,
+    splits: Location | None = None,
+    drop_leaked: bool = False,
+    skip_bad: bool = False,
+    bag_per_patient: bool = False,
+    mpp: MppOption = None,
+    encoder: str | None = None,
+    weights: Location | None = None,
+    patches: int | None = None,
+    grid: bool = False,
+    patch_size: int | None = None,
+    target_mpp: float | None = None,
+    min_tissue: float | None = None,
+    tissue_threshold: int | None = None,
+    stain: str | None = None,
+    precision: str | None = None,
+    seed: int | None = None,
+    cache: Location | None = None,
+    address: str | None = None,
+    synthetic: bool = False,
+    on_progress: OnSlide | None = None,
+) -> Dataset:
+    """Extract features from a folder of slides, or from one, into the dataset `out`.
+
+    Shared options are as in `ingest_features`. Those from `encoder` to `seed` default to `Extraction`'s. `mpp` is
+    the resolution of slides that state none: a number, a column of `labels`, or a table with an `mpp` column.
+    Each finished slide is kept in `cache` (`out` with `.cache` added), so repeating the call computes only what is
+    missing, and then replaces `out`. `on_progress` receives (done, total, news).
+    """
+    source, out = Path(source).expanduser(), Path(out).expanduser()
+    cache = Path(cache).expanduser() if cache else out.absolute().parent / f"{out.name}.cache"
+    columns = ColumnOptions(id_column, label_column, patient_column, site_column, mpp_column(mpp))
+    options = replace(cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
+    findings, sources, cohort, mpps, loaded = Findings(), [], None, {}, None
+    with findings.collecting():
+        sources = find_slides(source, findings)
+        with findings.collecting():
+            cohort = _cohort(sources, options, findings)
+        mpps = given_mpps(mpp, {slide.id: slide.path for slide in sources}, options)
+    with findings.collecting():
+        require_unused(out, _PURPOSE)
+    with findings.collecting():
+        require_cache_or_nothing(cache)
+        if cache.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(cache.resolve()):
+            raise InputError(f"--cache {cache} and --out {out} lie one within the other. Give separate folders.")
+    with findings.collecting():
+        settings = Extraction.from_options(
+            **{"encoder": encoder, "weights": weights and str(Path(weights).expanduser().absolute()), "seed": seed},
+            **{"patches": patches, "grid": grid, "patch_size": patch_size, "target_mpp": target_mpp, "stain": stain},
+            **{"min_tissue": min_tissue, "tissue_threshold": tissue_threshold, "precision": precision},
+        )
+        # A wrong table should not wait for a download.
+        loaded = None if findings.problems else with_encoder(settings)
+    findings.raise_problems()
+    assert cohort and loaded
+    settings, trunk = loaded
+    earlier = _earlier_dataset(out, settings, cohort)
+    extractor = Extractor(settings, trunk, Cache(cache, settings), mpps, address, skip_bad, on_progress)
+    extractor.run([member.source for member in cohort.members])
+    findings.notes += extractor.notes()
+    provenance = provenance_of(settings) | {
+        "slides": str(source.absolute()),
+        "bag_per_patient": bag_per_patient or None,
+    }
+    importer = Importer("bags", findings, provenance, skip_bad, bag_per_patient=bag_per_patient)
+    dataset = _write(importer, cohort, extractor, out, synthetic)
+    if on_progress and earlier and earlier != dataset.fingerprint:
+        on_progress(1, 1, f"{out} has changed, so searches of its earlier state cannot be resumed or rerun on it.")
+    return dataset
+
+
+def provenance_of(settings: Extraction) -> dict[str, Any]:
+    shared = {"encoder": settings.encoder, "patch_size": settings.patch_size, "mpp": settings.target_mpp}
+    return shared | {"extraction": settings.model_dump()}
+
+
+def _cohort(sources: Sequence[Source], options: CohortOptions, findings: Findings) -> Cohort:
+    """Features take hours, so they may be extracted before there are labels."""
+    if has_class_folders(sources) or options != CohortOptions([], ColumnOptions(mpp=options.columns.mpp)):
+        return plan_cohort(sources, options, findings)
+    findings.notes.append("There are no labels. To search, repeat the command with --labels: it reuses the features.")
+    return unlabelled_cohort(sources)
+
+
+def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort) -> str | None:
+    """Its fingerprint. It may grow or be relabelled, but a mistyped --out must not lose it."""
+    if not out.exists():
+        return None
+    earlier = Dataset(out)
+    stored, remedy = earlier.provenance["extraction"], "Remove it or give another --out."
+    if changed := [key for key, value in settings.identity().items() if stored.get(key) != value]:
+        values = listing(f"{key} {stored.get(key)}" for key in changed)
+        raise InputError(f"{out} was extracted with other settings ({values}). {remedy}")
+    by_patient = earlier.provenance.get("bag_per_patient")
+    if lost := sorted(set(earlier.ids) - {m.patient if by_patient else m.source.id for m in cohort.members}):
+        raise InputError(f"{out} holds {listing(lost, 3)}, which this command would leave out. {remedy}")
+    return earlier.fingerprint
+
+
+def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path, synthetic: bool) -> Dataset:
+    members = [replace(member, source=extractor.readable(member.source)) for member in cohort.members]
+    cohort, page, cache = replace(cohort, members=members), partial(_write_page, extractor), extractor.cache.folder
+    try:
+        return importer.write(cohort, out, synthetic=synthetic, purpose=_PURPOSE, add_files=page)
+    except InputError as error:
+        page(cache)
+        done = sum(isinstance(outcome, SlideFacts) for outcome in extractor.outcomes.values())
+        kept = f" Finished slides ({done:,}) are kept and will not be computed again." if done else ""
+        raise InputError(*error.problems[:-1], f"{error.problems[-1]}{kept} See {cache / PAGE_FILE}.") from error
+
+
+def _write_page(extractor: Extractor, folder: Path) -> None:
+    (folder / _THUMBNAILS).mkdir(exist_ok=True)
+    slides, figures = sorted(extractor.outcomes), []
+    for slide, name in zip(slides, file_names(slides), strict=True):
+        outcome, picture = extractor.outcomes[slide], f"{_THUMBNAILS}/{name}.jpg"
+        if isinstance(outcome, SlideFacts):
+            caption = f"Patches: {outcome.patches:,}. Tissue: {outcome.tissue_mm2:,.2f} mm². {outcome.mpp:.3g} µm/px."
+            remarks, thumbnail = extractor.remarks(slide), extractor.cache.thumbnail(slide)
+        else:
+            caption, remarks = "No features.", [str(outcome)]
+            thumbnail = outcome.thumbnail if isinstance(outcome, NoTissueError) else None
+        if thumbnail:
+            (folder / picture).write_bytes(thumbnail)
+        figures.append(Figure(slide, caption, [f"It {remark}." for remark in remarks], picture if thumbnail else None))
+    figures.sort(key=lambda figure: (isinstance(extractor.outcomes[figure.id], SlideFacts), -len(figure.warnings)))
+    write_gallery(folder / PAGE_FILE, "Tissue and patches", _LEGEND, figures)

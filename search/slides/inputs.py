@@ -1,0 +1,63 @@
+"""New slides as a dataset, extracted as a model's training slides were."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import ValidationError
+
+from ...data_io.cohort import CohortOptions, unlabelled_cohort
+from ...data_io.dataset import Dataset
+from ...data_io.errors import InputError
+from ...data_io.findings import Findings
+from ...data_io.importer import Importer
+from ...data_io.slides.files import find_slides
+from ...data_io.slides.resolution import MppOption, given_mpps
+from ...models.slides.settings import Extraction
+from .cache import Cache
+from .extracting import Extractor, OnSlide, with_encoder
+from .ingesting import provenance_of
+
+
+@dataclass(frozen=True)
+class SlideOptions:
+    mpp: MppOption = None
+    weights: Path | str | None = None
+    address: str | None = None
+    skip_bad: bool = False
+    on_slide: OnSlide | None = None
+
+
+@contextmanager
+def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> Iterator[Dataset]:
+    """`inputs` is from the model's card. Bad slides are recorded as skipped, so the others get a prediction."""
+    if "extraction" not in inputs:
+        raise InputError(
+            f"{source} holds slides, but the model was trained on imported features, and cannot repeat their "
+            "extraction. Give features from the same tool, and the slides as --slides for --heatmaps."
+        )
+    if inputs.get("bag_per_patient"):
+        raise InputError(
+            f"The model takes one bag for each patient, and {source} does not say whose slides it holds. Run "
+            "`histotune ingest slides --bag-per-patient` on it, and give that dataset."
+        )
+    moved = {"weights": str(Path(options.weights).expanduser())} if options.weights else {}
+    try:
+        settings = Extraction(**inputs["extraction"] | moved)
+    except ValidationError as error:
+        raise InputError("The model's slides were extracted by another version of histotune. Use that one.") from error
+    findings = Findings()
+    sources = find_slides(source, findings)
+    findings.raise_problems()
+    mpps = given_mpps(options.mpp, {slide.id: slide.path for slide in sources}, CohortOptions())
+    settings, trunk = with_encoder(settings)
+    with TemporaryDirectory(prefix="histotune-") as scratch:
+        cache = Cache(Path(scratch, "cache"), settings)
+        extractor = Extractor(settings, trunk, cache, mpps, options.address, options.skip_bad, options.on_slide)
+        extractor.run(sources)
+        provenance = provenance_of(settings) | {"slides": str(source.absolute()), "remarks": extractor.notes()}
+        importer = Importer("bags", findings, provenance, skip_bad=True, allow_copies=True)
+        yield importer.write(unlabelled_cohort([*map(extractor.readable, sources)]), Path(scratch, "inputs"))

@@ -1,0 +1,125 @@
+"""Work on slides in Ray actors, one slide at a time in each, so that a crash costs one slide."""
+
+import socket
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from ...data_io.errors import InputError
+from ...data_io.sources import BadFileError
+from ...models.allocator import keep_freed_memory
+from ...models.slides.encoder import Encoder
+from ...models.slides.settings import Extraction
+from ..errors import SearchFailed
+from ..session import ray_session
+from ..slots import Slots, find_slots
+
+Result = TypeVar("Result")
+
+_MEMORY_PER_WORKER = 2 * 2**30
+# The network as it was loaded, its copy for inference, and its copy in Ray's store.
+_COPIES_OF_WEIGHTS = 3
+# A worker also dies with its node, or for want of memory, which is not the slide's fault.
+_ATTEMPTS = 2
+
+
+@dataclass
+class Bench:
+    """What a worker keeps from one slide to the next."""
+
+    threads: int
+    has_gpu: bool
+    settings: Extraction | None
+    trunk: nn.Module | None
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        assert self.trunk and self.settings
+        torch.set_num_threads(self.threads)
+        keep_freed_memory()
+        device = "cuda" if self.has_gpu and torch.cuda.is_available() else "cpu"
+        return Encoder(self.trunk, self.settings.patch_size, self.settings.precision, device)
+
+    def run(self, work: Callable[..., Result], path: Path, *arguments: Any) -> Result | BadFileError | InputError:
+        """A user's errors are returned, since Ray would wrap them in its own."""
+        if not path.exists():
+            return InputError(
+                f"The worker on {socket.gethostname()} cannot see {path}. Slides are not copied to a cluster: "
+                "put them where every node finds them under the same path."
+            )
+        try:
+            return work(self, path, *arguments)
+        except (BadFileError, InputError) as error:
+            return error
+
+
+class Workers:
+    def __init__(self, slots: Slots, settings: Extraction | None, trunk: nn.Module | None) -> None:
+        import ray
+
+        # The weights travel with the work, so nodes need neither the hub nor the user's file.
+        self._arguments = slots.cpus, slots.gpus > 0, settings, ray.put(trunk)
+        self._actor: Any = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus)(Bench)
+        self._idle = [self._start() for _ in range(slots.count)]
+        self._busy: dict[Any, tuple[Any, str, int]] = {}
+
+    def each(
+        self, work: Callable[..., Result], tasks: Mapping[str, tuple[Any, ...]]
+    ) -> Iterator[tuple[str, Result | BadFileError]]:
+        """Call `work(bench, path, ...)` with each slide's arguments, and yield the outcomes as they come."""
+        import ray
+        from ray.exceptions import OutOfMemoryError, RayActorError, RayError
+
+        waiting = deque((name, 1) for name in tasks)
+        while waiting or self._busy:
+            while waiting and self._idle:
+                actor, (name, attempt) = self._idle.pop(), waiting.popleft()
+                self._busy[actor.run.remote(work, *tasks[name])] = actor, name, attempt
+            (done,), _ = ray.wait(list(self._busy))
+            actor, name, attempt = self._busy.pop(done)
+            try:
+                outcome = ray.get(done)
+            except (RayActorError, OutOfMemoryError) as error:
+                if getattr(error, "actor_init_failed", False):
+                    raise SearchFailed(f"A worker could not start: {error}") from error
+                actor = self._start()
+                if attempt < _ATTEMPTS:
+                    waiting.append((name, attempt + 1))
+                    continue
+                outcome = BadFileError("crashed the process that read it, twice: it is corrupt, or memory ran out")
+            except RayError as error:
+                raise SearchFailed(f"{tasks[name][0]} failed: {getattr(error, 'cause', error)!r}") from error
+            finally:
+                self._idle.append(actor)
+            if isinstance(outcome, InputError):
+                raise outcome
+            yield name, outcome
+
+    def stop(self) -> None:
+        import ray
+
+        for actor in [*self._idle, *(actor for actor, _, _ in self._busy.values())]:
+            ray.kill(actor)
+
+    def _start(self) -> Any:
+        return self._actor.remote(*self._arguments)
+
+
+@contextmanager
+def slide_workers(
+    slides: int, address: str | None, settings: Extraction | None = None, trunk: nn.Module | None = None
+) -> Iterator[Workers]:
+    weights = sum(tensor.nbytes for tensor in trunk.state_dict().values()) if trunk else 0
+    with ray_session(address):
+        workers = Workers(find_slots(slides, _MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights), settings, trunk)
+        try:
+            yield workers
+        finally:
+            workers.stop()
