@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(data.ingest, name="ingest")
-for command in (runs.demo, data.inspect, runs.spaces, runs.search, runs.status, runs.ui, runs.export):
+for command in (runs.demo, data.inspect, runs.spaces, runs.reference, runs.search, runs.status, runs.ui, runs.export):
     app.command()(command)
 for command in (report.report, reruns.rerun, finals.evaluate, finals.predict):
     app.command()(command)

@@ -48,6 +48,19 @@ def spaces(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> No
         print_next("search", "NAME", "--data", "DATASET", "--out", "RUN")
 
 
+def reference(
+    schema: Annotated[bool, Option("--schema", help="Print the JSON Schema for editors instead.")] = False,
+    code: OwnCode = None,
+) -> None:
+    """Print every key of a space file, with its default and its meaning."""
+    from ..spaces import json_schema, parameter_reference
+
+    if schema:
+        print_json(json_schema())
+    else:
+        print(parameter_reference(), end="")
+
+
 def search(
     space: Annotated[str, Argument(metavar="SPACE", help="A space file, or the name of a bundled space.")],
     data: Annotated[list[Path], Option(help="The dataset. Repeat it to choose among datasets of the same slides.")],

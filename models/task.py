@@ -86,6 +86,9 @@ class Recipe(Config):
         """The same on a GPU, which bounds how many share one."""
         return self.memory_bytes
 
+    def check_on(self, dataset: Dataset) -> None:
+        """Raise `InputError` for what would fail every trial, before any starts."""
+
     def fetch(self) -> dict[str, Path]:
         """Download the files that training needs, once, before any trial. Raises `InputError` if that fails."""
         return {}

@@ -8,7 +8,7 @@ import numpy as np
 from ..data_io.dataset import Dataset, Fold
 from ..data_io.errors import InputError
 from ..models.metrics import Scores, metric_names
-from ..models.task import Split
+from ..models.task import Recipe, Split
 from ..spaces.space import Space
 from .datasets import Data, differences, open_datasets
 from .predictions import Cohort
@@ -28,15 +28,18 @@ class Plan:
     @property
     def needs(self) -> Needs:
         splits, recipes = as_splits(self.folds), self.space.corners()
-        on_gpu = max(
-            recipe.gpu_bytes(self.by_name.get(recipe.dataset or "", self.dataset), splits) for recipe in recipes
-        )
+        on_gpu = max(recipe.gpu_bytes(self.dataset_of(recipe), splits) for recipe in recipes)
         return Needs(max(recipe.memory_bytes for recipe in recipes), on_gpu, self.wishes)
 
+    def dataset_of(self, recipe: Recipe) -> Dataset:
+        return self.by_name[recipe.dataset] if recipe.dataset else self.dataset
+
     def prepare(self) -> None:
-        """The slow checks: the datasets' hashes, and the weights."""
+        """The slow checks: the datasets' hashes, users' own modules, and the weights."""
         for dataset in {self.dataset, *self.by_name.values()}:
             dataset.verify()
+        for recipe in self.space.corners():
+            recipe.check_on(self.dataset_of(recipe))
         _ = self.space.fetched
 
     @property

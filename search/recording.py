@@ -13,8 +13,10 @@ import numpy as np
 import optuna
 import pyarrow as pa
 from filelock import FileLock, Timeout
+from optuna.exceptions import StorageInternalError
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
+from sqlalchemy.exc import OperationalError
 
 from ..data_io.dataset import SIDES
 from ..data_io.errors import InputError
@@ -203,6 +205,9 @@ def _storage(folder: Path) -> Iterator[optuna.storages.RDBStorage]:
     storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
     try:
         yield storage
+    except (StorageInternalError, OperationalError) as error:
+        cause = getattr(error.__cause__, "orig", None) or getattr(error, "orig", error)
+        raise OSError(f"{folder / record.STUDY_FILE} cannot be written ({cause}). Fix that, then resume.") from error
     finally:
         storage.remove_session()
         storage.engine.dispose()

@@ -15,7 +15,7 @@ from .tree import KEYWORDS
 from .yaml_file import parse_documents, read_documents
 
 SpaceSource = str | Path | Mapping[str, Any]
-_FREE_TEXT_KEYS = ("label", "origin", "dataset")
+_FREE_TEXT_KEYS = ("label", "origin", "dataset", "extends")
 
 
 def load_space(space: SpaceSource, overrides: Sequence[str] = ()) -> Space:
@@ -28,18 +28,45 @@ def load_space(space: SpaceSource, overrides: Sequence[str] = ()) -> Space:
 
 def load_spaces(space: SpaceSource, overrides: Sequence[str] = ()) -> list[Space]:
     """As `load_space`, for a file that may hold several documents."""
-    if isinstance(space, Mapping):
-        source, documents = "space", [dict(space)]
-    else:
-        source = str(space)
-        documents = read_documents(Path(space) if Path(space).is_file() else bundled_path(source))
-    if not documents or not all(isinstance(document, dict) for document in documents):
-        raise InputError(f"{source} must hold keys and values, such as `task: mil`. See `histotune spaces`.")
-    documents = [_canonical(document, source) for document in documents]
+    source = "space" if isinstance(space, Mapping) else str(space)
+    documents = _documents(space, source, ())
     for override in overrides:
         for document in documents:
             _override(document, override)
     return [build_space(document, source) for document in documents]
+
+
+def _documents(space: SpaceSource, source: str, extending: tuple[Path, ...]) -> list[dict[str, Any]]:
+    """With what they extend laid beneath them. `extending` holds the files that led here."""
+    if isinstance(space, Mapping):
+        folder, documents = Path(), [dict(space)]
+    else:
+        file = (Path(space) if Path(space).is_file() else bundled_path(source)).resolve()
+        if file in extending:
+            raise InputError(f"{source} extends itself. Remove one `extends`.")
+        folder, documents, extending = file.parent, read_documents(file), (*extending, file)
+    if not documents or not all(isinstance(document, dict) for document in documents):
+        raise InputError(f"{source} must hold keys and values, such as `task: mil`. See `histotune spaces`.")
+    documents = [_canonical(document, source) for document in documents]
+    for index, document in enumerate(documents):
+        if (name := document.pop("extends", None)) is not None:
+            base = str(folder / str(name) if (folder / str(name)).is_file() else bundled_path(str(name)))
+            first, *others = _documents(base, base, extending)
+            if others:
+                raise InputError(f"{source} extends {name}, which holds several documents. Extend one space.")
+            documents[index] = _extended({key: value for key, value in first.items() if key != "origin"}, document)
+    return documents
+
+
+def _extended(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge, unless one is a distribution or the upper one says which component it is. null removes a key."""
+    merged = base | top
+    for key, value in top.items():
+        if isinstance(value, dict) and isinstance(below := base.get(key), dict):
+            is_open = any(word in value for word in KEYWORDS) or any(word in below for word in KEYWORDS[:-1])
+            if not is_open and value.get("name", below.get("name")) == below.get("name"):
+                merged[key] = _extended(below, value)
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def _override(document: dict[str, Any], override: str) -> None:

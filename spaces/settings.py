@@ -25,6 +25,7 @@ class Evaluation(Config):
     score_by: Literal["slide", "patient"] = "slide"
     """`patient` averages the probabilities of a patient's slides or images before scoring."""
     ece_bins: int = Field(default=ECE_BINS, ge=1, le=1000)
+    """The number of equal confidence bins."""
     nested: int | None = Field(default=None, ge=2, le=100)
     """Repeat the whole search inside this many outer folds, for an exact estimate."""
 
@@ -61,9 +62,11 @@ class Origin(Config):
 
 class Settings(Config):
     task: Literal["mil", "multiscale"] = "mil"
+    """Bags of features, or images."""
     objective: Annotated[tuple[Metric, ...], OneOrMany] = ("accuracy",)
     """One metric, or several for a Pareto front."""
     sampler: Literal["tpe", "random", "grid"] = "tpe"
+    """How configs are proposed. `grid` takes only `choice`, `int` and `one_of`."""
     pruning: bool = True
     """Stop trials that are clearly behind."""
     baseline: bool | dict[str, Any] = True
@@ -71,6 +74,7 @@ class Settings(Config):
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     """By default 60, or the whole grid."""
     seed: int = Field(default=0, ge=0, lt=2**31)
+    """For the splits, the sampler and all training."""
     evaluation: Evaluation = Evaluation()
     origin: Origin | None = None
 

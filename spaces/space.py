@@ -91,7 +91,7 @@ class Space:
 def build_space(document: dict[str, Any], source: str) -> Space:
     """Check a parsed space file. Raises one `InputError` with all its problems."""
     valid = [*Settings.model_fields, *RECIPE_KEYS]
-    problems = [f"{key}: {not_among(key, valid, 'key')}" for key in document if key not in valid]
+    problems = [f"{key}: {not_among(key, [*valid, 'extends'], 'key')}" for key in document if key not in valid]
     written_settings = {key: value for key, value in document.items() if key in Settings.model_fields}
     written_recipe = {key: value for key, value in document.items() if key in RECIPE_KEYS and value is not None}
     settings = _settings(written_settings, problems)

@@ -48,7 +48,9 @@ class Cluster:
         try:
             with _quietly():
                 self.config = bootstrap_config(yaml.safe_load(self.file.read_bytes()), no_config_cache=True)
-                self._provider = _get_node_provider(self.config["provider"], self.config["cluster_name"])
+                self._provider = _get_node_provider(
+                    self.config["provider"], self.config["cluster_name"], use_cache=False
+                )
         except Exception as error:  # Ray's checks raise many kinds.
             reason = str(error).partition("\n\n")[0]
             raise InputError(f"{file} is not a usable cluster file: {reason}. Start from cluster.yaml.") from error

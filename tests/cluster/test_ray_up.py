@@ -134,7 +134,6 @@ def test_a_search_survives_the_laptop_a_worker_and_the_head(lab, bags):
     lab.head.switch_off()
     assert "did not answer" in histotune(*command, expect=1).stderr
     lab.head.switch_on()
-    lab.workers[1].switch_on()
     lab.up()
     histotune(*command)
 
@@ -150,8 +149,20 @@ def test_a_search_survives_the_laptop_a_worker_and_the_head(lab, bags):
         assert_mlflow_mirrors(result, address)
 
 
+def test_a_node_that_joins_in_mid_search_gets_work(lab, make_bags):
+    late, out = lab.workers[1], lab.folder / "runs/endless"
+    assert late.address in histotune("cluster", "nodes", lab.file, expect=1).stdout
+    data = make_bags(seed=1).path.rename(lab.folder / "other")
+    command = ["search", lab.folder / "space.yaml", "--data", data, "--out", out, "--cluster", lab.file]
+    with subprocess.Popen([HISTOTUNE, *command, "--trials", "5000"]) as laptop:
+        wait_until(lambda: lab.finished("endless"))
+        late.switch_on()
+        wait_until(lambda: "other" in lab.copies(late))
+        assert "Stopped" in histotune("cluster", "stop", lab.file, out).stdout
+        assert laptop.wait(60) == 1
+
+
 def test_a_request_that_no_node_can_meet_and_another_version_are_refused(lab, bags):
-    assert "Nodes up: 3" in histotune("cluster", "nodes", lab.file, "--wait", 600).stdout
     command = ["search", "mil-quick", "--data", bags.path, "--out", lab.folder / "refused", "--cluster", lab.file]
     assert "no node has that" in histotune(*command, "--gpus", 1, expect=2).stdout
     with next(lab.workers[0].home.glob("histotune/venv/lib/*/site-packages/histotune/search/trial.py")).open(

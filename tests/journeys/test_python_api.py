@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 from commands import assert_mlflow_mirrors, mlflow_runs
 from inline_search import search_inline
+from variants import variant
 
+from histotune.data_io.errors import InputError
 from histotune.data_io.ingest import ingest_images
 from histotune.data_io.synthetic import write_synthetic_images
 from histotune.search import SearchFailed, export, predict, rerun, search
@@ -107,3 +109,18 @@ def test_a_search_works_in_a_program_that_imported_ray_first(space, bags, tmp_pa
 def test_a_label_that_looks_like_a_formula_stays_text(tmp_path):
     write_csv(tmp_path / "table.csv", [{"=header": "=1+1", "number": -1.5}])
     assert (tmp_path / "table.csv").read_text().split() == ["'=header,number", "'=1+1,-1.5"]
+
+
+def test_a_search_chooses_among_datasets_and_the_rerun_uses_its_choice(space, bags, make_bags, tmp_path):
+    telling = variant(make_bags(signal=4), tmp_path / "telling", lambda bag: bag[:, :5].copy())
+    blank = variant(bags, tmp_path / "blank", lambda bag: bag[:, 2:].copy())
+    space["training"] |= {"learning_rate": 0.03}
+    result = search(space, [blank, telling], tmp_path / "run")
+    assert [trial.config["dataset"] for trial in result.trials] == ["blank", "telling"]
+    assert result.best.params == {"dataset": "telling"}
+    export(result.path, tmp_path / "best.yaml")
+    (final,) = rerun(tmp_path / "best.yaml", tmp_path / "final", seeds=1)
+    assert final.metrics["validation"] == pytest.approx(result.best.metrics)
+    assert len(predict(final.path, telling.path)) == len(telling)
+    with pytest.raises(InputError, match="the dataset telling has another fingerprint"):
+        search(space, [blank, variant(bags, tmp_path / "new/telling", np.copy)], tmp_path / "run")
