@@ -5,7 +5,7 @@ from operator import add
 
 import torch
 from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
 from torchmil.models import ABMIL, CLAM_SB, DSMIL, TransMIL
 from torchmil.nn import MaxPool, MeanPool
 
@@ -59,6 +59,14 @@ class TorchmilPooling(nn.Module):
         return binary_cross_entropy_with_logits(self.logit(bag), label.float())
 
 
+class SmoothSvm(nn.Module):
+    """CLAM's instance loss. torchmil 1.0.2's is slower, and fails on a shape once an instance's margin is large."""
+
+    def forward(self, scores, labels):
+        labels = labels.view(-1).long()
+        return cross_entropy(scores - one_hot(labels, 2), labels)
+
+
 def torchmil_version(config, features):
     """torchmil's network with the settings of one of our configs."""
     shape = (features,)
@@ -75,8 +83,10 @@ def torchmil_version(config, features):
     attention = {"att_dim": config.attention_width, "gated": config.gated, "feat_ext": embed}
     if config.name in ("abmil", "gated_abmil"):
         return Torchmil(ABMIL(shape, **attention))
+    clam = CLAM_SB(shape, k_sample=config.clustered_instances, **attention)
+    clam.inst_loss_fn = SmoothSvm()
     # It sums the two classes' clustering losses, where we take their mean.
-    return Torchmil(CLAM_SB(shape, k_sample=config.clustered_instances, **attention), (1, config.clustering_weight / 2))
+    return Torchmil(clam, (1, config.clustering_weight / 2))
 
 
 def bags_and_labels(dataset, items):

@@ -46,17 +46,21 @@ def header(title, *cells):
     print("|---" * len(cells) + "|")
 
 
-def compare_speed(network, title, dataset, rounds):
+def compare_speed(network, title, dataset, rounds, shortcut=True):
     splits = patient_splits(dataset, TIMED_SPLITS if network.stackable else 1)
     epochs = TIMED_EPOCHS[title] if network.stackable else 1
     timers = [baseline_timer(partial(torchmil_version, network, dataset.feature_dim), dataset, splits[0])]
     for precision, length in (("auto", epochs), ("float32", max(1, epochs // 2))):
-        recipe = MilRecipe(model=network, training={"epochs": length, "precision": precision})
+        # Any cap, even one that no bag reaches, keeps mean pooling from reusing each bag's mean.
+        training = {"epochs": length, "precision": precision, "max_instances": None if shortcut else 10**9}
+        recipe = MilRecipe(model=network, training=training)
         timers.append(recipe_timer(recipe, dataset, splits))
     peer, *ours = median_times(timers, rounds)
-    met = not network.stackable or peer / ours[0] >= TARGET
+    has_target = network.stackable and shortcut
+    met = not has_target or peer / ours[0] >= TARGET
     cells = [cell for ms in ours for cell in (f"{ms:.3f}", f"{peer / ms:.1f}x")]
-    row(network.name, title, f"{peer:.3f}", *cells, ("met" if met else "MISSED") if network.stackable else "none")
+    name = network.name if shortcut else f"{network.name}, reading each bag"
+    row(name, title, f"{peer:.3f}", *cells, ("met" if met else "MISSED") if has_target else "none")
     return met
 
 
@@ -107,6 +111,8 @@ def main():
             header(title, "Model", "Bags", "torchmil", "Ours", "Ratio", "Ours, float32", "Ratio", f"Target {TARGET}x")
             for title, dataset in (("TCGA lung", lung), ("1024 x 512", paper_sized(Path(folder, "paper")))):
                 met += [compare_speed(network, title, dataset, arguments.rounds) for network in chosen]
+                for network in filter(lambda network: network.reads_only_the_mean, chosen):
+                    compare_speed(network, title, dataset, arguments.rounds, shortcut=False)
         if arguments.only != "speed":
             title = f"Mean validation AUC on TCGA lung: {arguments.splits} folds, {arguments.epochs} epochs."
             header(title, "Model", "torchmil", "Ours", "Difference (95% interval)", "No worse than noise")

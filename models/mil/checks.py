@@ -24,6 +24,8 @@ def check_component(config: NetworkConfig | AugmentationConfig, features: int, c
         if isinstance(config, AugmentationConfig):
             config.augment(module, bag)
             return
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            raise InputError(f"{type(module).__name__} has a lazy layer. Give its size, from `features` in `build`.")
         mask = torch.ones(_INSTANCES, dtype=torch.bool)
         with torch.enable_grad():
             problems = _output_problems(module.train()(bag, mask), classes)

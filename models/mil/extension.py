@@ -56,6 +56,8 @@ def _problems(own: Sequence[type]) -> Iterator[str]:
             continue
         if inspect.isabstract(config):
             yield f"{title} has no `{min(config.__abstractmethods__)}` method. Add one that returns its module."
+        if issubclass(config, NetworkConfig) and _inherits_our_gradient(config):
+            yield f"{title} builds its own module, but inherits the gradient of one of ours. Subclass NetworkConfig."
         name = _name(config)
         if name is None:
             yield f'{title} needs one name, in lower case, written as: name: Literal["my_name"] = "my_name"'
@@ -63,6 +65,12 @@ def _problems(own: Sequence[type]) -> Iterator[str]:
             yield f"{title} has the name {name!r}, and so has {taken[name]}. Give it another."
         else:
             taken[name] = title
+
+
+def _inherits_our_gradient(config: type[NetworkConfig]) -> bool:
+    ours = [network for network in REGISTERED if issubclass(network, NetworkConfig)]
+    derived = {network.derived_gradient for network in ours} - {NetworkConfig.derived_gradient}
+    return config.derived_gradient in derived and config.build not in {network.build for network in ours}
 
 
 def _name(config: type[Config]) -> str | None:

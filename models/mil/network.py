@@ -40,6 +40,11 @@ class NetworkConfig(Config):
     stackable: ClassVar[bool] = False
     """Whether `torch.func.vmap` can run the module, and padding leaves its output unchanged."""
 
+    @property
+    def reads_only_the_mean(self) -> bool:
+        """Whether a bag's mean, as a bag of one instance, gives the same output as the bag."""
+        return False
+
     @abstractmethod
     def build(self, features: int, classes: int) -> nn.Module:
         """A freshly initialised module whose `forward(bag, mask)` returns an `Output`."""

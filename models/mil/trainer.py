@@ -10,8 +10,10 @@ from ...data_io.dataset import Dataset
 from ..allocator import keep_freed_memory
 from ..precision import product_dtype
 from ..task import Context, Diverged, Progress, Split
+from .augmentations.none import NoAugmentation
 from .autograd import Autograd
 from .averaging import TailAverage
+from .bag_means import BagMeans
 from .batches import Batches
 from .denormals import denormals_flushed
 from .network import NetworkConfig
@@ -58,8 +60,7 @@ class Trainer:
     def _fit(self, stack: Stack, source: Source) -> Tensor:
         """Returns each split's mean loss over the last epoch."""
         training, context, dtype = self.training, self.context, self.dtype
-        round_lengths = self.network.stackable and dtype == torch.bfloat16
-        batches = Batches(source, self.augmentations, training, dtype, round_lengths)
+        batches = self._batches(source)
         gradient = self.network.derived_gradient(stack, self.objective, dtype)
         gradient = gradient or Autograd(stack, self.objective, dtype)
         average = TailAverage(stack.flat_weights, training.epochs * context.epoch_size, training.weight_averaging)
@@ -76,6 +77,13 @@ class Trainer:
                     total_loss += loss
             _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training in epoch {epoch + 1}")
         return total_loss / context.epoch_size
+
+    def _batches(self, source: Source) -> Batches:
+        unaugmented = all(isinstance(step, NoAugmentation) for step in self.augmentations)
+        if self.network.reads_only_the_mean and unaugmented and self.training.max_instances is None:
+            return Batches(source, [BagMeans()], self.training, self.dtype, round_lengths=False)
+        round_lengths = self.network.stackable and self.dtype == torch.bfloat16
+        return Batches(source, self.augmentations, self.training, self.dtype, round_lengths)
 
     def _source(self, splits: Sequence[Split]) -> Source:
         # bfloat16 would round away a feature whose spread is small beside its mean.

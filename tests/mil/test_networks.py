@@ -64,6 +64,15 @@ def test_nystrom_attention_recovers_exact_attention_of_its_rank():
     assert (nystrom_attention(*runs, values, landmarks=4) - exact).abs().max() > 0.05
 
 
+def test_transmil_approximates_long_bags_alike_in_both_precisions():
+    module, bag, mask = built(Transmil(width=16, landmarks=8, dropout=0), instances=150)
+    approximate = module(bag, mask).embedding
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(module(bag, mask).embedding.float(), approximate, atol=0.05, rtol=0)
+    module.landmarks = 150
+    assert 0 < (module(bag, mask).embedding - approximate).abs().max() < 0.2
+
+
 def test_transmil_is_two_full_attention_layers_around_three_convolutions():
     module, bag, mask = built(Transmil(width=10, heads=4, dropout=0), instances=13)
 

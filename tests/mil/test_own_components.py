@@ -12,6 +12,7 @@ from torch import nn
 from histotune.data_io.errors import InputError
 from histotune.models.mil import AugmentationConfig, NetworkConfig, Output
 from histotune.models.mil.extension import recipe_with
+from histotune.models.mil.networks.abmil import Abmil
 from histotune.models.mil.recipe import MilRecipe
 
 SETTINGS = {"model": {"name": "top_mean", "k": 2}, "augmentation": {"name": "thinning"}, "training": {"epochs": 1}}
@@ -43,6 +44,7 @@ def renamed(annotation, default):
         (renamed(Literal["mine"], ...), "Mine needs one name"),
         (renamed(Literal["Mine"], "Mine"), "lower case"),
         (create_model("Mine", __base__=NetworkConfig), r"(?s)no `build` method.*needs one name"),
+        (create_model("Mine", __base__=(TopMean, Abmil)), "inherits the gradient of one of ours"),
         (nn.Linear, "Linear must be a subclass of NetworkConfig or AugmentationConfig"),
     ],
 )
@@ -109,6 +111,16 @@ def test_a_wrong_output_of_a_network_is_named(ragged, function, stacks, message)
 def test_a_wrong_output_of_an_augmentation_is_named(ragged, function, message):
     with pytest.raises(InputError, match=message):
         train(recipe(TopMean(), [augmentation_returning(function)]), ragged)
+
+
+@pytest.mark.parametrize(("built", "message"), [(None, "build returned None"), (nn.LazyLinear(3), "lazy layer")])
+def test_a_module_that_cannot_be_trained_is_named(ragged, built, message):
+    class Mine(NetworkConfig):
+        def build(self, features, classes):
+            return built
+
+    with pytest.raises(InputError, match=message):
+        train(recipe(Mine()), ragged)
 
 
 def test_an_augmentation_that_overwrites_its_bag_leaves_the_stored_one_alone(ragged):

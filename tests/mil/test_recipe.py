@@ -199,3 +199,13 @@ def test_weight_averaging_gives_the_mean_of_the_last_steps(ragged, monkeypatch):
     final = torch.stack([result.weights["network.head.weight"] for result in results])
     assert len(visited) == 24
     torch.testing.assert_close(final, torch.stack(visited[6:]).mean(dim=0))
+
+
+@pytest.mark.parametrize("standardise", [False, True])
+def test_mean_pooling_learns_the_same_from_kept_means_as_from_the_bags(ragged, standardise):
+    kept, read, capped = (
+        train(recipe(MeanPooling(), standardise=standardise, max_instances=cap), ragged) for cap in (None, 1000, 1)
+    )
+    assert_same_results(kept, read, tolerance=1e-5)
+    augmented = train(recipe(MeanPooling(), [Noise(sigma=3)], standardise=standardise), ragged)
+    assert min(np.abs(kept[0].logits - other[0].logits).max() for other in (capped, augmented)) > 1e-3

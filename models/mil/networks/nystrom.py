@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool1d
 
 _INVERSE_ITERATIONS = 6
 # The approximation takes two attentions between tokens and landmarks, and an inverse.
@@ -17,10 +16,13 @@ def nystrom_attention(queries: Tensor, keys: Tensor, values: Tensor, landmarks: 
     """Exact where that costs no more. The landmarks are the means of consecutive runs of tokens."""
     if keys.shape[1] <= _EXACT_UP_TO_LANDMARKS_TIMES * landmarks:
         return attention_weights(queries, keys) @ values
-    query_marks, key_marks = (adaptive_avg_pool1d(tokens.mT, landmarks).mT for tokens in (queries, keys))
+    positions = torch.arange(keys.shape[1], device=keys.device)
+    runs = positions * landmarks // len(positions) == positions[:landmarks, None]
+    averages = runs / runs.sum(dim=1, keepdim=True)
+    query_marks, key_marks = averages @ queries, averages @ keys
+    summary = attention_weights(query_marks, keys) @ values
     with torch.autocast(keys.device.type, enabled=False):
-        inverse = _pseudo_inverse(attention_weights(query_marks.float(), key_marks.float()))
-        summary = inverse @ (attention_weights(query_marks, keys).to(values.dtype) @ values).float()
+        summary = _pseudo_inverse(attention_weights(query_marks.float(), key_marks.float())) @ summary.float()
     return attention_weights(queries, key_marks) @ summary
 
 

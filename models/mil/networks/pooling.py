@@ -38,6 +38,10 @@ class MeanPooling(Pooling):
     width: int = Field(default=0, ge=0)
     """The width of the layer (affine, then ReLU) that embeds each instance. 0 gives logistic regression on the mean."""
 
+    @property
+    def reads_only_the_mean(self) -> bool:
+        return self.width == 0
+
     def build(self, features: int, classes: int) -> nn.Module:
         return MeanNetwork(self, features, classes)
 
