@@ -115,7 +115,7 @@ def slides(
     from ..search.slides.ingesting import PAGE_FILE, ingest_slides
 
     with Meter("slides") as meter:
-        dataset = ingest_slides(**arguments, on_progress=meter)
+        dataset = ingest_slides(**arguments, on_progress=slide_progress(meter))
     _describe(dataset, out, f"Check the tissue and the patches in {out / PAGE_FILE}")
 
 
@@ -136,6 +136,17 @@ def inspect(
     if verify:
         print("Every item matches its hash.")
     _describe(opened, dataset)
+
+
+def slide_progress(meter: Meter) -> Callable[..., None]:
+    """Starting Ray and loading the encoder say nothing about the pace."""
+
+    def tell(done: int, total: int, news: str | None = None) -> None:
+        if done == 0:
+            meter.restart(0, total)
+        meter(done, total, news)
+
+    return tell
 
 
 def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> None:

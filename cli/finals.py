@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .. import search as api
-from .data import Mpp, SkipBad
+from .data import Mpp, SkipBad, slide_progress
 from .options import Address, AsJson, FinalFolder, TrackingUri
 from .printing import print_json, print_next, print_scores
 from .progress import Meter
@@ -65,7 +65,14 @@ def predict(
     options = {"mpp": mpp, "weights": weights, "skip_bad": skip_bad, "address": address, "on_note": print}
     with Meter("steps") as meter:
         rows = api.predict(
-            final, source, out, heatmaps=heatmaps, slides=slides, on_progress=meter, on_slide=meter, **options
+            final,
+            source,
+            out,
+            heatmaps=heatmaps,
+            slides=slides,
+            on_progress=meter,
+            on_slide=slide_progress(meter),
+            **options,
         )
     print(f"Wrote {len(rows)} predictions to {out}.")
     if heatmaps:

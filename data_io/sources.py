@@ -70,7 +70,7 @@ def find_images(source: Path, read: Callable[..., Content], findings: Findings) 
     files = find_files(source, IMAGE_SUFFIXES, "images")
     ids = [bare_id(path.name) for path in files]
     if max(Counter(ids).values()) > 1:
-        ids = [_relative(source, path) for path in files]
+        ids = [relative_path(source, path) for path in files]
     return as_sources(source, files, ids, read, findings)
 
 
@@ -86,12 +86,12 @@ def as_sources(
             "subfolder that you mean."
         )
     return [
-        Source(item, _relative(root, paths[0]), str(paths[0]), partial(read, paths[0]))
+        Source(item, relative_path(root, paths[0]), str(paths[0]), partial(read, paths[0]))
         for item, paths in sorted(by_id.items())
     ]
 
 
-def _relative(root: Path, path: Path) -> str:
+def relative_path(root: Path, path: Path) -> str:
     return bare_id(path.name if path == root else path.relative_to(root).as_posix())
 
 

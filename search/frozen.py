@@ -1,23 +1,20 @@
 """The model that a rerun leaves: an ensemble and its temperature, stored as safetensors and JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
-from scipy.special import softmax
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
-from ..data_io.writer import Item, write_dataset
 from ..models.fitting import apply
+from ..models.slides.evidence import patch_values
 from ..models.slides.settings import differences
 from ..models.task import Weights
 from ..spaces.tasks import TASKS
@@ -95,24 +92,10 @@ class FrozenModel:
                 on_progress(done, len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 
-    def patch_values(self, bag: NDArray[Any], name: str) -> tuple[str, NDArray[np.float32]]:
-        """What is measured, and its value for each instance of the bag, as evidence for the class `name`.
-
-        That is the members' mean attention. A network without any gives its probability for each instance alone.
-        """
-        recipe, classes, position = self._recipe(), len(self.card.classes), self.card.classes.index(name)
-        total = np.zeros(len(bag), np.float32)
-        for weights in self.members:
-            heads = recipe.attention(weights, classes, bag, _device())
-            if heads is None:
-                return "probability", softmax(self.logits_of(bag[:, None]), axis=1)[:, position]
-            total += heads[position] if len(heads) == classes else heads.mean(axis=0)
-        return "attention", total / len(self.members)
-
-    def logits_of(self, arrays: Iterable[NDArray[Any]]) -> NDArray[np.float32]:
-        items = (Item(str(number), str(number), None, array) for number, array in enumerate(arrays))
-        with TemporaryDirectory(prefix="histotune-") as scratch:
-            return self.logits(write_dataset(Path(scratch, "input"), self.kind, items))
+    def patch_values(self, bag: NDArray[Any], name: str) -> dict[str, NDArray[np.float32]]:
+        """Each instance's evidence for the class `name` and its attention, as far as the network gives them."""
+        classes = self.card.classes
+        return patch_values(self._recipe(), self.members, len(classes), bag, classes.index(name), _device())
 
     def _recipe(self) -> Any:
         return TASKS[self.card.task].recipe.model_validate(self.card.config)

@@ -60,6 +60,8 @@ def predict(
             raise InputError("--slides gives the scans to draw heatmaps on. Add --heatmaps, or give them as INPUT.")
     findings.raise_problems()
     options = SlideOptions(mpp, weights, address, skip_bad, on_slide)
+    if not _gives_slides(frozen, source) and (weights or (mpp is not None and heatmaps is None)):
+        raise InputError(f"{'--weights' if weights else '--mpp'} is for slides, and {source} holds none. Leave it out.")
     with _opened(frozen, source, options) as dataset:
         rows, notes = _rows(frozen, dataset, on_progress), []
         if out is not None:
@@ -88,11 +90,15 @@ def predict_rows(model: FrozenModel, source: Path | str) -> list[dict[str, Any]]
 
 def _opened(model: FrozenModel, source: Path, options: SlideOptions) -> AbstractContextManager[Dataset]:
     inputs = model.card.inputs
-    is_stored = (source / DESCRIPTION_FILE).is_file()
-    if model.kind == "bags" and not is_stored and holds_slides(source, expected="extraction" in inputs):
+    if _gives_slides(model, source):
         return open_slides(source, inputs, options)
     decoding = {key: inputs.get(key) for key in ("max_side", "white_level")}
     return open_inputs(source, model.kind, skip_bad=options.skip_bad, **decoding)
+
+
+def _gives_slides(model: FrozenModel, source: Path) -> bool:
+    is_stored = (source / DESCRIPTION_FILE).is_file()
+    return model.kind == "bags" and not is_stored and holds_slides(source, expected="extraction" in model.card.inputs)
 
 
 def _rows(model: FrozenModel, dataset: Dataset, on_progress: OnProgress | None) -> list[dict[str, Any]]:

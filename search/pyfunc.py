@@ -1,5 +1,6 @@
 """The frozen model as an MLflow model. MLflow imports this module to load it, so nothing is pickled."""
 
+import tempfile
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data_io.errors import InputError
+from ..data_io.writer import Item, write_dataset
 from .final import probability_columns
 from .frozen import FrozenModel
 from .predicting import predict_rows
@@ -36,7 +38,9 @@ class _Pyfunc:
 
         if isinstance(model_input, str | Path):
             return pd.DataFrame(predict_rows(self._model, model_input))
-        logits = self._model.logits_of([self._checked(array) for array in model_input])
+        items = [Item(str(number), str(number), None, self._checked(array)) for number, array in enumerate(model_input)]
+        with tempfile.TemporaryDirectory() as scratch:
+            logits = self._model.logits(write_dataset(Path(scratch, "input"), self._model.kind, items))
         return pd.DataFrame(probability_columns(logits, self._model.card.classes))
 
     def _checked(self, given: NDArray[Any]) -> NDArray[Any]:

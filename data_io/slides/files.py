@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -11,7 +12,7 @@ from ..errors import InputError, counted, listing
 from ..findings import Findings
 from ..folders import MARKER_FILE
 from ..ids import SLIDE_SUFFIXES, bare_id
-from ..sources import BAG_SUFFIXES, IMAGE_SUFFIXES, Source, as_sources, find_files
+from ..sources import BAG_SUFFIXES, IMAGE_SUFFIXES, Source, as_sources, find_files, relative_path
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (*SLIDE_SUFFIXES, *IMAGE_SUFFIXES)
@@ -27,8 +28,13 @@ def find_slides(source: Path, findings: Findings) -> list[Source]:
         names = listing((path.name for path in passed), 3)
         findings.notes.append(f"Passed over {counted(len(passed), 'image')} that belong to another slide: {names}.")
     dicom = [path for path in files if path.suffix.lower() == ".dcm"]
-    ids = {path: bare_id(path.name) for path in files if path.suffix.lower() != ".dcm"} | _dicom_slides(dicom, source)
-    return as_sources(source, list(ids), list(ids.values()), _not_extracted, findings)
+    known_as = {path: path for path in files if path.suffix.lower() != ".dcm"} | _dicom_slides(dicom)
+    ids = [bare_id(path.name or path.resolve().name) for path in known_as.values()]
+    return [
+        replace(slide, path=slide.id if path == source else relative_path(source, path))
+        for slide in as_sources(source, list(known_as), ids, _not_extracted, findings)
+        for path in [known_as[Path(slide.place)]]
+    ]
 
 
 def holds_slides(source: Path, *, expected: bool) -> bool:
@@ -71,8 +77,11 @@ def _without_companions(files: list[Path]) -> list[Path]:
     return [path for path in files if not is_companion(path)]
 
 
-def _dicom_slides(files: list[Path], source: Path) -> dict[Path, str]:
-    """One file of each series, from which OpenSlide finds the other levels. A series alone in a folder has its name."""
+def _dicom_slides(files: list[Path]) -> dict[Path, Path]:
+    """One file of each series, from which OpenSlide finds the other levels, and the path that the slide goes by.
+
+    Such files have made-up names, so a series that is alone in its folder goes by that.
+    """
     series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path in files:
         series[path.parent, _series(path)].append(path)
@@ -80,10 +89,7 @@ def _dicom_slides(files: list[Path], source: Path) -> dict[Path, str]:
     slides = {}
     for (folder, _), paths in series.items():
         largest = max(paths, key=lambda path: path.stat().st_size) if len(paths) > 1 else paths[0]
-        has_folder = len(paths) > 1 and per_folder[folder] == 1
-        slides[largest] = bare_id(
-            (source.resolve() if folder == source else folder).name if has_folder else largest.name
-        )
+        slides[largest] = folder if len(paths) > 1 and per_folder[folder] == 1 else largest
     return slides
 
 

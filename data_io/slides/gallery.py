@@ -1,8 +1,8 @@
 """One HTML page with a picture of each slide."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import xxhash
@@ -18,7 +18,8 @@ class Figure:
     id: str
     caption: str
     warnings: Sequence[str] = ()
-    picture: str | None = None
+    pictures: Mapping[str, str] = field(default_factory=dict)
+    """By their titles."""
     details: Sequence[str] = ()
     links: Sequence[str] = ()
 

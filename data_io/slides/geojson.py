@@ -1,6 +1,6 @@
 """Patches and their values in the GeoJSON of QuPath 0.4 and later."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,10 +9,13 @@ from .pictures import heat_colours
 
 
 def patch_collection(
-    xy: NDArray[Any], side: float, measure: str, values: NDArray[Any], top: Sequence[int]
+    xy: NDArray[Any], side: float, measures: Mapping[str, NDArray[Any]], top: Sequence[int]
 ) -> dict[str, Any]:
-    """A coloured tile for each patch, and a named annotation for each of the `top`. Lengths are level-0 pixels."""
-    corners, colours = xy.tolist(), heat_colours(values).tolist()
+    """A tile for each patch, coloured by the first measure, and an annotation for each of the `top`.
+
+    Lengths are in pixels of level 0.
+    """
+    corners, colours = xy.tolist(), heat_colours(next(iter(measures.values()))).tolist()
 
     def feature(patch: int, **properties: Any) -> dict[str, Any]:
         x, y = corners[patch]
@@ -20,7 +23,7 @@ def patch_collection(
         return {
             "type": "Feature",
             "geometry": {"type": "Polygon", "coordinates": [ring]},
-            "properties": properties | {"measurements": {measure: float(values[patch])}},
+            "properties": properties | {"measurements": {name: float(measures[name][patch]) for name in measures}},
         }
 
     features = [feature(patch, objectType="tile", color=colour) for patch, colour in enumerate(colours)]

@@ -51,8 +51,9 @@ class GivenMpp:
 
 def mpp_column(option: MppOption) -> str | None:
     """The column of the label table that the option names, if it names one."""
-    is_name = isinstance(option, str) and _number(option) is None and not option.lower().endswith(TABLE_SUFFIXES)
-    return option if is_name else None
+    if isinstance(option, str) and _number(option) is None and not option.lower().endswith(TABLE_SUFFIXES):
+        return option
+    return None
 
 
 def given_mpps(option: MppOption, paths: Mapping[str, str], cohort: CohortOptions) -> dict[str, GivenMpp]:
@@ -80,7 +81,7 @@ def _column_values(name: str, index: IdIndex, cohort: CohortOptions) -> dict[str
     table = label_table(cohort, index)
     assert table
     column = named_column(table, "--mpp", name)
-    table.texts(column)
+    table.texts(column)  # Refuses a name that several columns have.
     names = table.texts(choose_id_column(table, cohort.columns.id, index))
     matches, findings = index.match(names), Findings()
     if not any(match.ids for match in matches.values()):

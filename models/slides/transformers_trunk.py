@@ -16,7 +16,7 @@ class TransformersTrunk(nn.Module):
         try:
             transformers: Any = import_module("transformers")
         except ImportError as error:
-            raise InputError(f"{source} is not in timm's format. Run `pip install transformers` to load it.") from error
+            raise InputError(f"{source} is not in timm's format. Run `pip install transformers` ({error}).") from error
         # A repository's own code is never run.
         self.model, loaded = transformers.AutoModel.from_pretrained(
             source, trust_remote_code=False, output_loading_info=True

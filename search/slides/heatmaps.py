@@ -22,6 +22,7 @@ from ...data_io.slides.geojson import patch_collection
 from ...data_io.slides.pictures import draw_heat
 from ...data_io.slides.resolution import given_mpps
 from ...data_io.sources import BadFileError
+from ...models.slides.evidence import ATTENTION
 from ..chatter import chatter_to
 from ..csv_files import write_csv
 from ..frozen import FrozenModel
@@ -35,22 +36,29 @@ PAGE_FILE = "index.html"
 TOP_PATCHES = 8
 _PURPOSE, _OPTION = "heatmaps", "--heatmaps"
 _LEGEND = (
-    "Colours run from blue (low) to red (high) within each slide, so they cannot be compared between slides. "
-    "They show what the model weighed for its predicted class, and are no segmentation. "
+    "Attention is the weight that the model gave a patch. Evidence is that weight times how far the patch alone "
+    "speaks for the predicted class. Colours run from blue (low) to red (high) within each slide, so they cannot be "
+    "compared between slides, and they are no segmentation. "
     f"The top {TOP_PATCHES} patches are framed, and shown below their slide."
 )
 _NO_COORDINATES = "had no patch coordinates, or none that give the size of a patch"
 _NO_SLIDE = "had no slide file to draw on and take patches from: give their folder with --slides"
+_UNIFORM = "had nearly uniform attention, whose colours magnify tiny differences"
+_NOTABLE_ATTENTION = 1.5
 _NO_PIXELS = "had coordinates in microns, so GeoJSON needs --slides or --mpp"
 
 
 @dataclass(frozen=True)
 class _Heat:
     xy: NDArray[np.float64]
-    measure: str
-    values: NDArray[np.float32]
+    measures: dict[str, NDArray[np.float32]]
     top: list[int]
     request: Request
+
+    @property
+    def has_uniform_attention(self) -> bool:
+        attention = self.measures.get(ATTENTION)
+        return attention is not None and bool(attention.max() < _NOTABLE_ATTENTION * attention.mean())
 
 
 def check_heatmaps(model: FrozenModel, out: Path, table: Path | None, slides: Path | None) -> None:
@@ -82,14 +90,13 @@ def write_heatmaps(
     with new_folder(out, _PURPOSE, _OPTION) as folder:
         for slide, view, remark in _views(heats, _slide_files(dataset, slides), options.address):
             files[slide] = _write_slide(folder, names[slide], heats[slide], view)
+            remarks[slide] += [_UNIFORM] * heats[slide].has_uniform_attention
             remarks[slide] += [remark] * bool(remark) + [_NO_PIXELS] * (view.pixels_per_unit is None)
         figures = []
         for slide, row in zip(dataset.ids, rows, strict=True):
             predicted = row["predicted"]
             caption = f"{predicted}, with probability {row[f'p_{predicted}']:.3f}."
-            if slide in heats:
-                caption += f" Colour: {heats[slide].measure}."
-            else:
+            if slide not in heats:
                 remarks[slide].append(_NO_COORDINATES)
             figures.append(Figure(slide, caption, [f"It {text}." for text in remarks[slide]], **files.get(slide, {})))
         write_gallery(folder / PAGE_FILE, "Where the model looked", _LEGEND, figures)
@@ -108,10 +115,10 @@ def _heats(
     heats = {}
     for item, side in sides.items():
         slide, xy = dataset.ids[item], placed[item].corners(side)
-        measure, values = model.patch_values(dataset.array(item), rows[item]["predicted"])
-        top = np.argsort(-values, kind="stable")[:TOP_PATCHES].tolist()
+        measures = model.patch_values(dataset.array(item), rows[item]["predicted"])
+        top = np.argsort(-next(iter(measures.values())), kind="stable")[:TOP_PATCHES].tolist()
         request = Request(xy[top], side, xy.max(axis=0), placed[item].unit == "micrometre", mpps[slide])
-        heats[slide] = _Heat(xy, measure, values, top, request)
+        heats[slide] = _Heat(xy, measures, top, request)
     return heats
 
 
@@ -150,18 +157,18 @@ def _views(
 def _write_slide(folder: Path, name: str, heat: _Heat, view: View) -> dict[str, Any]:
     """Returns the files, as `Figure` takes them."""
     side, links = heat.request.side, []
-    draw_heat(view.thumbnail, heat.xy, side, heat.values, heat.top).save(folder / f"{name}.png", compress_level=1)
+    pictures = {measure: f"{name}.{measure}.png" for measure in heat.measures}
+    for measure, values in heat.measures.items():
+        draw_heat(view.thumbnail, heat.xy, side, values, heat.top).save(folder / pictures[measure], compress_level=1)
     details = [f"top_patches/{name}-{rank}.jpg" for rank in range(1, len(view.patches) + 1)]
     for detail, patch in zip(details, view.patches, strict=True):
         (folder / detail).parent.mkdir(exist_ok=True)
         patch.save(folder / detail, quality=92)
     if factor := view.pixels_per_unit:
-        collection = patch_collection(
-            heat.xy * factor - view.origin, side * factor, heat.measure, heat.values, heat.top
-        )
+        collection = patch_collection(heat.xy * factor - view.origin, side * factor, heat.measures, heat.top)
         links.append(f"{name}.geojson")
         (folder / links[0]).write_text(json.dumps(collection, allow_nan=False), encoding="utf-8")
-    return {"picture": f"{name}.png", "details": details, "links": links}
+    return {"pictures": pictures, "details": details, "links": links}
 
 
 def _top_rows(heats: Mapping[str, _Heat]) -> Iterator[dict[str, Any]]:
@@ -170,4 +177,5 @@ def _top_rows(heats: Mapping[str, _Heat]) -> Iterator[dict[str, Any]]:
         for rank, patch in enumerate(heat.top, start=1):
             x, y = heat.xy[patch].tolist()
             place = {"x": x, "y": y, "side": heat.request.side, "unit": unit}
-            yield {"id": slide, "rank": rank} | place | {heat.measure: float(heat.values[patch])}
+            values = {measure: float(values[patch]) for measure, values in heat.measures.items()}
+            yield {"id": slide, "rank": rank} | place | values

@@ -1,5 +1,6 @@
 """`ingest slides`: from a folder of scans to a dataset of bags, and a page on which to check them."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -119,7 +120,11 @@ def provenance_of(settings: Extraction) -> dict[str, Any]:
 
 def _cohort(sources: Sequence[Source], options: CohortOptions, findings: Findings) -> Cohort:
     """Features take hours, so they may be extracted before there are labels."""
-    if has_class_folders(sources) or options != CohortOptions([], ColumnOptions(mpp=options.columns.mpp)):
+    # The GDC puts each slide in a folder of its own, which is no class.
+    has_own_folders = len({tuple(source.folders) for source in sources}) == len(sources) > 2
+    if (has_class_folders(sources) and not has_own_folders) or options != CohortOptions(
+        [], ColumnOptions(mpp=options.columns.mpp)
+    ):
         return plan_cohort(sources, options, findings)
     findings.notes.append("There are no labels. To search, repeat the command with --labels: it reuses the features.")
     return unlabelled_cohort(sources)
@@ -143,6 +148,9 @@ def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort) -> str | N
 def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path, synthetic: bool) -> Dataset:
     members = [replace(member, source=extractor.readable(member.source)) for member in cohort.members]
     cohort, page, cache = replace(cohort, members=members), partial(_write_page, extractor), extractor.cache.folder
+    # An earlier failure's page would now mislead.
+    (cache / PAGE_FILE).unlink(missing_ok=True)
+    shutil.rmtree(cache / _THUMBNAILS, ignore_errors=True)
     try:
         return importer.write(cohort, out, synthetic=synthetic, purpose=_PURPOSE, add_files=page)
     except InputError as error:
@@ -165,6 +173,8 @@ def _write_page(extractor: Extractor, folder: Path) -> None:
             thumbnail = outcome.thumbnail if isinstance(outcome, NoTissueError) else None
         if thumbnail:
             (folder / picture).write_bytes(thumbnail)
-        figures.append(Figure(slide, caption, [f"It {remark}." for remark in remarks], picture if thumbnail else None))
+        figures.append(
+            Figure(slide, caption, [f"It {remark}." for remark in remarks], {"": picture} if thumbnail else {})
+        )
     figures.sort(key=lambda figure: (isinstance(extractor.outcomes[figure.id], SlideFacts), -len(figure.warnings)))
     write_gallery(folder / PAGE_FILE, "Tissue and patches", _LEGEND, figures)

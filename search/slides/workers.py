@@ -58,6 +58,8 @@ class Bench:
             return work(self, path, *arguments)
         except (BadFileError, InputError) as error:
             return error
+        except MemoryError:
+            return BadFileError("needs more memory than its worker has, and may be corrupt")
 
 
 class Workers:
