@@ -60,14 +60,20 @@ class SmallCohort:
         return score(logits), score([np.mean(logits, axis=0)])
 
 
-def draw_cohort(lung, patients, seed, path, shuffle_labels=False):
-    """Equally many patients of each class, with all their slides."""
+def draw_patients(lung, patients, seed, shuffle_labels=False):
+    """Equally many patients of each class, and their labels."""
     random = np.random.default_rng([patients, seed])
     label_of = dict(zip(lung.patients, lung.labels, strict=True))
     by_class = [[name for name, label in label_of.items() if label == wanted] for wanted in (0, 1)]
     chosen = np.concatenate([random.choice(names, patients // 2, replace=False) for names in by_class])
     labels = [label_of[name] for name in chosen]
-    label_of = dict(zip(chosen, random.permutation(labels) if shuffle_labels else labels, strict=True))
+    return chosen, random.permutation(labels) if shuffle_labels else labels
+
+
+def draw_cohort(lung, patients, seed, path, shuffle_labels=False):
+    """Some patients with all their slides, as a dataset."""
+    chosen, labels = draw_patients(lung, patients, seed, shuffle_labels)
+    label_of = dict(zip(chosen, labels, strict=True))
     inside = np.isin(lung.patients, chosen)
     if not path.exists():
         items = (

@@ -17,8 +17,9 @@ from typing import get_args
 
 import numpy as np
 import torch
-from mil_baselines import bags_and_labels, torchmil_version, train_per_bag
+from mil_baselines import torchmil_version
 from mil_data import authors_validation_splits, paper_sized, patient_splits, tcga_lung
+from mil_plain import bags_and_labels, train_per_bag
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from trainer import baseline_timer, median_times, recipe_timer

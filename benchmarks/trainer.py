@@ -17,8 +17,9 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from mil_baselines import PlainDsmil, bags_and_labels, torchmil_version, train_per_bag
+from mil_baselines import torchmil_version
 from mil_data import paper_sized, patient_splits, tcga_lung
+from mil_plain import PlainDsmil, bags_and_labels, train_per_bag
 
 from histotune.models.mil.networks.dsmil import Dsmil
 from histotune.models.mil.recipe import MilRecipe

@@ -21,7 +21,7 @@ from .registry import BY_NAME, DSMIL_IF_UNNAMED, REGISTERED
 def recipe_with(components: Sequence[type]) -> type[MilRecipe]:
     """A recipe class whose `model` and `augmentation` also accept these config classes. Equal calls give one class.
 
-    Raises `InputError` for a class that cannot be named in a space. A recipe's `check` tries the modules.
+    Raises `InputError` for a class that cannot be named in a space. A recipe's `check_on` tries the modules.
     """
     own = tuple(dict.fromkeys(components))
     if problems := list(_problems(own)):

@@ -19,7 +19,7 @@ from .networks.dsmil import Dsmil
 from .objective import Objective
 from .predictor import NETWORK_PREFIX, STANDARDISER, Predictor
 from .registry import REGISTERED, AnyAugmentation, AnyNetwork
-from .stacking import train_in_stacks
+from .stacking import bytes_for_one_stack, train_in_stacks
 from .trainer import Trainer
 from .training import MilTraining
 
@@ -36,16 +36,18 @@ class MilRecipe(Recipe):
     calibration: Calibration = Calibration()
     """Ways to bring the probabilities closer to the observed frequencies."""
 
-    def check(self, features: int, classes: int) -> None:
+    def gpu_bytes(self, dataset: Dataset, splits: Sequence[Split]) -> int:
+        return bytes_for_one_stack(self._trainer(dataset, Context(seed=0, epoch_size=0)), splits)
+
+    def check_on(self, dataset: Dataset) -> None:
         """Try any components from outside the registry on a small bag. Raises `InputError` for a wrong output."""
         for config in (self.model, *self.augmentation):
             if type(config) not in REGISTERED and isinstance(config, NetworkConfig | AugmentationConfig):
-                check_component(config, features, classes)
+                check_component(config, dataset.feature_dim, len(dataset.classes))
 
     def train(self, dataset: Dataset, splits: Sequence[Split], context: Context) -> Iterator[Progress]:
-        self.check(dataset.feature_dim, len(dataset.classes))
-        trainer = Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
-        return train_in_stacks(trainer, splits)
+        self.check_on(dataset)
+        return train_in_stacks(self._trainer(dataset, context), splits)
 
     def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
         predictions = self._predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
@@ -60,6 +62,9 @@ class MilRecipe(Recipe):
         """
         attention = self._predictor(weights, bag.shape[1], classes, device).attention(torch.tensor(bag))
         return None if attention is None else attention.cpu().numpy()
+
+    def _trainer(self, dataset: Dataset, context: Context) -> Trainer:
+        return Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
 
     def _objective(self) -> Objective:
         return Objective(self.training.loss, self.calibration)

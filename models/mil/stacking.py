@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from ..memory import available_memory, is_out_of_memory
+from ..memory import GPU_OVERHEAD_BYTES, available_gpu_memory, available_memory, is_out_of_memory
 from ..task import Progress, Split
 from .store import stream_from_now_on
 from .trainer import Trainer
 
 # On a CPU, a step's bags and optimiser state should stay in the cache.
-CPU_STEP_BYTES = 18 * 2**20
+CPU_STEP_BYTES = 32 * 2**20
 CPU_PEAK_BYTES = 2**30
 # Weights, gradients and Adam's two moments, in float32.
 _BYTES_PER_WEIGHT = 16
@@ -40,15 +40,26 @@ def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progr
 def stack_limit(trainer: Trainer, splits: Sequence[Split]) -> int:
     if not trainer.network.stackable:
         return 1
+    step_bytes, peak_bytes = _bytes_per_split(trainer, splits, trainer.dtype.itemsize)
+    if trainer.device.type == "cuda":
+        return max(1, int(available_gpu_memory(trainer.device) / 2 / peak_bytes))
+    return max(1, int(min(CPU_STEP_BYTES / step_bytes, min(CPU_PEAK_BYTES, available_memory() / 2) / peak_bytes)))
+
+
+def bytes_for_one_stack(trainer: Trainer, splits: Sequence[Split]) -> int:
+    """The GPU memory in which the bags stay resident and all splits train together, in any precision."""
+    stack = _bytes_per_split(trainer, splits, itemsize=4)[1] * (len(splits) if trainer.network.stackable else 1)
+    # The bags and the stack each take up to half of what is free.
+    return int(GPU_OVERHEAD_BYTES + 2 * max(stack, 4 * trainer.dataset.shapes.prod(axis=1).sum()))
+
+
+def _bytes_per_split(trainer: Trainer, splits: Sequence[Split], itemsize: int) -> tuple[float, float]:
+    """In a typical step, and in the largest."""
     dataset = trainer.dataset
     lengths = dataset.shapes[np.concatenate([split.train for split in splits]), 0]
     lengths = lengths.clip(max=trainer.training.max_instances)
-    row_bytes = _BAG_COPIES * dataset.feature_dim * trainer.dtype.itemsize
+    row_bytes = _BAG_COPIES * dataset.feature_dim * itemsize
     with torch.random.fork_rng([]):
         module = trainer.network.build(dataset.feature_dim, len(dataset.classes))
     state_bytes = _BYTES_PER_WEIGHT * sum(weight.numel() for weight in module.parameters())
-    peak_bytes = state_bytes + row_bytes * lengths.max()
-    if trainer.device.type == "cuda":
-        return max(1, int(torch.cuda.mem_get_info(trainer.device)[0] / 2 / peak_bytes))
-    step_bytes = state_bytes + row_bytes * lengths.mean()
-    return max(1, int(min(CPU_STEP_BYTES / step_bytes, min(CPU_PEAK_BYTES, available_memory() / 2) / peak_bytes)))
+    return state_bytes + row_bytes * lengths.mean(), state_bytes + row_bytes * lengths.max()
