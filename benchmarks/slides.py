@@ -1,7 +1,7 @@
 """`ingest slides` beside a plain OpenSlide and torchvision loop on the same cores, and its memory on a huge slide.
 
     HISTOTUNE_DATA=... python -m benchmarks.slides speed
-    HISTOTUNE_DATA=... python -m benchmarks.slides memory [--grid] [--flat]
+    HISTOTUNE_DATA=... python -m benchmarks.slides memory [--patches N] [--flat]
 
 Slides are JPEG pyramids of Kather's tiles at 0.25 microns per pixel, so both sides read 353 pixels and resize to 256.
 Ours is the whole command, with its imports, Ray's start, the masks and the writing. The loop is timed on one
@@ -72,7 +72,7 @@ def speed(folder, options):
 def memory(folder, options):
     levels = (1,) if options.flat else (1, 4, 16, 64)
     slide = write_repeating_slide(folder / "huge.tif", kather_pattern(), 100_000, MPP, levels)
-    command, peaks = start_ingest(slide, folder / "data", *["--grid"] * options.grid), {"worker": 0, "driver": 0}
+    command, peaks = start_ingest(slide, folder / "data", "--patches", options.patches), {"worker": 0, "driver": 0}
     while command.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):
             for process in [command, *command.children(recursive=True)]:
@@ -89,9 +89,9 @@ def memory(folder, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "memory"])
-    parser.add_argument("--slides", type=int, default=16)
+    parser.add_argument("--slides", type=int, default=14)
     parser.add_argument("--float32-slides", type=int, default=4)
-    parser.add_argument("--grid", action="store_true", help="take every patch")
+    parser.add_argument("--patches", default="1024")
     parser.add_argument("--flat", action="store_true", help="write no pyramid")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

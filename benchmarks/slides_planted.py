@@ -61,9 +61,11 @@ def study(folder, options):
     def table(name):
         return list(csv.DictReader((folder / name).read_text().splitlines()))
 
-    right = [(row["predicted"] == "tumour") == (tumours[row["id"]] is not None) for row in table("predictions.csv")]
+    called = {row["id"]: row["predicted"] == "tumour" for row in table("predictions.csv")}
+    right = [called[name] == (place is not None) for name, place in tumours.items()]
     print(f"\n{sum(right)} of {len(right)} new slides are classified correctly.")
-    top = [row for row in table("heatmaps/top_patches.csv") if tumours[row["id"]] is not None]
+    # A heatmap is of the predicted class.
+    top = [row for row in table("heatmaps/top_patches.csv") if called[row["id"]] and tumours[row["id"]] is not None]
     for ranks in (1, 3, 8):
         rows = [row for row in top if int(row["rank"]) <= ranks]
         centres = np.array([[float(row[axis]) + float(row["side"]) / 2 for axis in "xy"] for row in rows])

@@ -100,7 +100,9 @@ class _Scene(Slide):
         self._lock = threading.Lock()
         self.size = scene.size
         levels = [scene.get_zoom_level_info(level) for level in range(scene.num_zoom_levels)]
-        self.downsamples = sorted(1 / level.scale for level in levels) or (1.0,)
+        if levels and _fills_part_of_a_tile(levels[0]):
+            raise BadFileError("is smaller than one of its own tiles: save it as PNG")
+        self.downsamples = sorted(1 / level.scale for level in levels if not _fills_part_of_a_tile(level)) or (1.0,)
         if finest:
             self.stated_mpp = 1e6 * scene.resolution[0], 1e6 * (scene.resolution[1] or scene.resolution[0])
         if len(scans) > 1:
@@ -142,6 +144,12 @@ class _FlatImage(Slide):
 
 def _is_rgb(scene: Any) -> bool:
     return scene.num_channels == 3 and scene.get_channel_data_type(0) == np.uint8
+
+
+def _fills_part_of_a_tile(level: Any) -> bool:
+    """slideio 2.10 gives wrong pixels for such a level of an OME-TIFF."""
+    size, tile = (level.size.width, level.size.height), (level.tile_size.width, level.tile_size.height)
+    return size != tile and size[0] <= tile[0] and size[1] <= tile[1]
 
 
 def _slideio(path: Path) -> Any:

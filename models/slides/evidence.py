@@ -49,6 +49,6 @@ def _alone(predictor: Predictor, instances: Tensor) -> Tensor:
     (bag,), (mask,) = predictor._padded([instances])
 
     def logits(instance: Tensor) -> Tensor:
-        return predictor.module(instance[None], mask[:1]).logits
+        return predictor.objective.reported(predictor.module(instance[None], mask[:1]).logits)
 
     return vmap(logits)(bag) if predictor.stackable else torch.stack([*map(logits, bag)])

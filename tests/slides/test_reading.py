@@ -65,8 +65,9 @@ def test_every_reader_gives_the_same_pixels(tmp_path):
     with tifffile.TiffWriter(tmp_path / "scenes.ome.tif") as file:
         options = {"tile": (256, 256), "photometric": "rgb"}
         file.write(tissue(700, 900), metadata=microns(4), **options)
-        file.write(pixels, subifds=1, metadata=microns(0.5), **options)
-        file.write(np.asarray(Image.fromarray(pixels).reduce(4)), subfiletype=1, **options)
+        file.write(pixels, subifds=2, metadata=microns(0.5), **options)
+        for downsample in (2, 4):
+            file.write(np.asarray(Image.fromarray(pixels).reduce(downsample)), subfiletype=1, **options)
     for path in tmp_path.iterdir():
         with open_slide(path) as slide:
             assert slide.size == (768, 640), path
@@ -94,6 +95,15 @@ def test_a_preview_is_never_taken_for_the_slide(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(BadFileError, match=r"truncated|preview"), open_slide(path):
             pass
+
+
+def test_a_damaged_tile_is_the_fault_of_its_file(tmp_path):
+    path = write_slide(tmp_path / "a.tif", section(), compression="jpeg")
+    with tifffile.TiffFile(path) as slide, path.open("r+b") as file:
+        file.seek(slide.pages[0].dataoffsets[4])
+        file.write(bytes(1000))
+    with pytest.raises(BadFileError, match="cannot be read"):
+        sample(path, None)
 
 
 def test_what_was_not_scanned_is_white(tmp_path):

@@ -1,6 +1,6 @@
 """Check CUDA against the CPU for both tasks, and time the paper's 32 splits beside the per-bag loop on that GPU.
 
-    python benchmarks/cuda.py [--device cuda] [--epochs 200]
+    python benchmarks/gpu.py [--device cuda] [--epochs 200]
 
 It runs from a bare checkout, on `models/` and `data_io/` alone. Exits 1 if results differ or 50x is missed.
 """

@@ -1,2 +1,0 @@
-def fused(trunk, images):
-    return trunk
