@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..models.fitting import apply
+from ..spaces.own_code import code_hashes, code_of, keep_code
 from ..spaces.yaml_file import dump_documents
 from . import final
 from .csv_files import write_csv
@@ -15,6 +16,7 @@ from .estimate import ece_floor
 from .frozen import MODEL_FOLDER, Card, FrozenModel, describe_inputs
 from .predictions import Predictions
 from .pyfunc import mark_as_mlflow_model
+from .record import CODE_FOLDER
 from .recording import library_versions
 from .refit import Refit
 from .resampling import scores_with_intervals
@@ -27,6 +29,7 @@ _ITEMS_EMBEDDED = 1024
 def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     """Returns the content of `metrics.json`."""
     dataset, settings = refit.plan.dataset, refit.plan.space.settings
+    code = code_of([refit.plan.space.recipe(refit.config)])
     card = Card(
         task=settings.task,
         config=refit.config,
@@ -36,8 +39,10 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
         score_by=settings.evaluation.score_by,
         ece_bins=settings.evaluation.ece_bins,
         synthetic=dataset.synthetic,
+        code=code_hashes(code),
     )
     FrozenModel(card, [member.weights for member in refit.members[0]]).save(folder / MODEL_FOLDER)
+    keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
     mark_as_mlflow_model(folder / MODEL_FOLDER)
     metrics = _metrics(refit)
     write_json(folder / final.METRICS_FILE, metrics)

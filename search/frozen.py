@@ -17,8 +17,10 @@ from ..models.fitting import apply
 from ..models.slides.evidence import patch_values
 from ..models.slides.settings import differences
 from ..models.task import Weights
+from ..spaces.own_code import require_code
 from ..spaces.tasks import TASKS
 from .jobs import OnProgress
+from .record import CODE_FOLDER
 from .storage import read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -41,6 +43,8 @@ class Card:
     score_by: str
     ece_bins: int
     synthetic: bool
+    code: dict[str, str]
+    """The hashes of the user's own files that the model needs."""
     format_version: int = FORMAT_VERSION
 
 
@@ -61,6 +65,7 @@ class FrozenModel:
         if not (folder / _CARD_FILE).exists():
             raise InputError(f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it.")
         card = Card(**read_versioned(folder / _CARD_FILE, FORMAT_VERSION))
+        require_code(card.code, folder / CODE_FOLDER)
         members: dict[int, Weights] = defaultdict(dict)
         for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
             member, name = key.split("/", 1)

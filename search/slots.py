@@ -101,9 +101,3 @@ def _gpu_share(nodes: Sequence[Node], jobs: int, gpu_memory: int | None) -> floa
     cores = min(node.cpus // node.gpus for node in nodes)
     # Ray counts in ten-thousandths.
     return 10_000 // max(1, min(fitting, wanted, cores, MOST_PER_GPU)) / 10_000
-
-
-def find_slots(jobs: int, memory_per_job: int, at_most: int | None = None) -> Slots:
-    from .nodes import Capacity
-
-    return Capacity(Needs(memory_per_job, wishes=Wishes(at_most))).slots(jobs)

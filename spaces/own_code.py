@@ -4,7 +4,7 @@ import inspect
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -70,6 +70,17 @@ def code_of(recipes: Iterable[Recipe]) -> tuple[Code, ...]:
 
 def code_hashes(files: Iterable[Code]) -> dict[str, str]:
     return {code.name: code.hash for code in files}
+
+
+def require_code(hashes: Mapping[str, str], copies: Path) -> None:
+    """Weights would load into a changed network of the same shape, and give other predictions."""
+    if wrong := [name for name, wanted in hashes.items() if wanted not in {code.hash for code in _loaded}]:
+        raise InputError(
+            *(
+                f"The model needs {name} as it was in training. If you trust its copy, add --code {copies / name}"
+                for name in wrong
+            )
+        )
 
 
 def keep_code(folder: Path, files: Iterable[Code]) -> None:

@@ -18,8 +18,9 @@ from ...models.allocator import keep_freed_memory
 from ...models.slides.encoder import Encoder
 from ...models.slides.settings import Extraction
 from ..errors import SearchFailed
+from ..nodes import Capacity
 from ..session import ray_session
-from ..slots import Slots, find_slots
+from ..slots import Needs, Slots
 
 Result = TypeVar("Result")
 
@@ -120,7 +121,8 @@ def slide_workers(
 ) -> Iterator[Workers]:
     weights = sum(tensor.nbytes for tensor in trunk.state_dict().values()) if trunk else 0
     with ray_session(address):
-        workers = Workers(find_slots(slides, _MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights), settings, trunk)
+        slots = Capacity(Needs(_MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights)).slots(slides)
+        workers = Workers(slots, settings, trunk)
         try:
             yield workers
         finally:

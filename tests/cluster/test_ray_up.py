@@ -11,6 +11,7 @@ import pytest
 import timm
 from cluster.lab import Host, build_bridge, new_key, run
 from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, wait_until
+from doc_examples import blocks
 from inline_search import search_inline
 from safetensors.torch import save_file
 
@@ -149,17 +150,22 @@ def test_a_search_survives_the_laptop_a_worker_and_the_head(lab, bags):
         assert_mlflow_mirrors(result, address)
 
 
-def test_a_node_that_joins_in_mid_search_gets_work(lab, make_bags):
+def test_a_node_that_joins_in_mid_search_gets_work_and_the_users_code(lab, make_bags):
     late, out = lab.workers[1], lab.folder / "runs/endless"
     assert late.address in histotune("cluster", "nodes", lab.file, expect=1).stdout
     data = make_bags(seed=1).path.rename(lab.folder / "other")
-    command = ["search", lab.folder / "space.yaml", "--data", data, "--out", out, "--cluster", lab.file]
-    with subprocess.Popen([HISTOTUNE, *command, "--trials", "5000"]) as laptop:
+    (lab.folder / "mine.py").write_text(blocks("docs/extending.md", "python")[0])
+    (lab.folder / "mine.yaml").write_text(blocks("docs/extending.md", "yaml")[0])
+    command = ["search", "mine.yaml", "--code", "mine.py", "--data", data, "--out", out, "--cluster", lab.file]
+    with subprocess.Popen([HISTOTUNE, *command, "--trials", "5000"], cwd=lab.folder) as laptop:
         wait_until(lambda: lab.finished("endless"))
         late.switch_on()
         wait_until(lambda: "other" in lab.copies(late))
         assert "Stopped" in histotune("cluster", "stop", lab.file, out).stdout
         assert laptop.wait(60) == 1
+    states = {trial.state for trial in cluster.fetch(lab.file, out).trials}
+    assert "complete" in states
+    assert "failed" not in states
 
 
 def test_a_request_that_no_node_can_meet_and_another_version_are_refused(lab, bags):
