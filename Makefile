@@ -30,8 +30,13 @@ lint: $(READY)
 # Needs HISTOTUNE_DATA and an idle machine.
 bench: $(READY)
 	$(BIN)/python benchmarks/trainer.py
+	$(BIN)/python benchmarks/mil_precision.py
 	$(BIN)/python benchmarks/multiscale.py
 	$(BIN)/python benchmarks/orchestration.py
+	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/mil_models.py --rounds 2
+	$(BIN)/python -m benchmarks.slides speed
+	$(BIN)/python benchmarks/feeding.py
 
 # Pins what is installed in .venv. The pins are constraints, so other platforms skip those they do not need.
 lock:
