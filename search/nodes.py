@@ -113,8 +113,8 @@ def _examine(entries: list[dict[str, Any]]) -> dict[str, Node]:
                 f"The node {entry['NodeManagerAddress']} has histotune {build}, and this one has {own[0]}. "
                 "Install the same on all nodes, as `ray up` does."
             )
-        counts = (int(offer.get(name, 0)) for name in ("CPU", "GPU"))
-        nodes[node_id] = Node(*counts, offer.get("memory", 0), gpu_memory or _ASSUMED_GPU_BYTES)
+        cpus, gpus = (int(offer.get(name, 0)) for name in ("CPU", "GPU"))
+        nodes[node_id] = Node(cpus, gpus, offer.get("memory", 0), gpu_memory or _ASSUMED_GPU_BYTES)
     if problems:
         raise InputError(*problems)
     return nodes

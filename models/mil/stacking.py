@@ -57,7 +57,7 @@ def _bytes_per_split(trainer: Trainer, splits: Sequence[Split], itemsize: int) -
     """In a typical step, and in the largest."""
     dataset = trainer.dataset
     lengths = dataset.shapes[np.concatenate([split.train for split in splits]), 0]
-    lengths = lengths.clip(max=trainer.training.max_instances)
+    lengths = lengths.clip(max=trainer.training.max_instances or lengths.max())
     row_bytes = _BAG_COPIES * dataset.feature_dim * itemsize
     with torch.random.fork_rng([]):
         module = trainer.network.build(dataset.feature_dim, len(dataset.classes))

@@ -28,7 +28,7 @@ def nodes() -> list[dict[str, Any]]:
     from ray.util.state import list_nodes
 
     _jobs()
-    alive = list_nodes(_DASHBOARD, filters=[("state", "=", "ALIVE")], limit=10_000)
+    alive: list[Any] = list_nodes(_DASHBOARD, filters=[("state", "=", "ALIVE")], limit=10_000)
     return [{"address": node.node_ip} | node.resources_total for node in alive]
 
 
