@@ -14,6 +14,8 @@ export RAY_enable_autoscaler_v2=0
 export RAY_health_check_period_ms=2000 RAY_health_check_timeout_ms=3000 RAY_health_check_failure_threshold=5
 # A worker that is off for up to a day still rejoins.
 export AUTOSCALER_NODE_START_WAIT_S=86400
+# By default Ray wants the same Python on all hosts down to the patch number.
+export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor
 export OMP_WAIT_POLICY=PASSIVE
 # `ray up` sets it to 1, which nproc would repeat.
 unset OMP_NUM_THREADS

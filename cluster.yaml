@@ -1,5 +1,5 @@
 # A cluster of your own hosts. Fill in the addresses, the user and the key, then run `ray up cluster.yaml`
-# in this folder. Each host needs Python 3.11 or later, ssh and rsync. See docs/cluster.md.
+# in this folder. Each host needs ssh, rsync and the same Python, 3.11 or later. See docs/cluster.md.
 cluster_name: histotune
 
 provider:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The --out folder of a search.")]
@@ -17,6 +17,11 @@ Parallel = Annotated[int | None, Option(help="The most trainings to run at once.
 Cpus = Annotated[int | None, Option(help="The cores of each training. By default they are shared out.")]
 Gpus = Annotated[float | None, Option(help="The share of a GPU for each: 0, 0.25, 1. By default sized to fit.")]
 Port = Annotated[int, Option(min=1, max=65535)]
+
+
+def refuse_address(address: str | None) -> None:
+    if address:
+        raise BadParameter("--cluster names the cluster already. Leave out --address.")
 
 
 def _load_code(files: list[Path] | None) -> list[Path] | None:

@@ -34,7 +34,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_dataset(summary: Mapping[str, Any]) -> None:
     width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
     print(f"{summary['items']} {summary['kind']}{width}, {summary['patients']} patients")
-    print("Classes: " + ", ".join(f"{name} {count}" for name, count in summary["classes"].items()))
+    print("Classes:", ", ".join(f"{name} {count}" for name, count in summary["classes"].items()) or "none")
     print(f"Fingerprint: {summary['fingerprint']}")
     for note in summary["notes"]:
         print(note)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from .. import search as api
 from ..search import cluster as remote
-from .options import Address, Cpus, Gpus, OnCluster, OwnCode, Parallel, TrackingUri
+from .options import Address, Cpus, Gpus, OnCluster, OwnCode, Parallel, TrackingUri, refuse_address
 from .printing import print_next, print_scores
 from .progress import Meter
 
@@ -39,6 +39,7 @@ def rerun(
         "tracking_uri": tracking_uri,
     }
     if cluster:
+        refuse_address(address)
         remote.rerun(cluster, config, out, **shared, on_line=partial(print, flush=True))
     else:
         with Meter("models") as meter:

@@ -10,7 +10,19 @@ from typer import Argument, BadParameter, Option
 
 from .. import search as api
 from ..search import cluster as remote
-from .options import Address, AsJson, Cpus, Gpus, OnCluster, OwnCode, Parallel, Port, RunFolder, TrackingUri
+from .options import (
+    Address,
+    AsJson,
+    Cpus,
+    Gpus,
+    OnCluster,
+    OwnCode,
+    Parallel,
+    Port,
+    RunFolder,
+    TrackingUri,
+    refuse_address,
+)
 from .printing import LEADERS, print_dry_run, print_json, print_next, print_status, print_table, show_update
 from .progress import Meter
 
@@ -93,6 +105,7 @@ def search(
         return
     shared["time_budget"] = time_budget
     if cluster:
+        refuse_address(address)
         result = remote.search(cluster, space, data, out, **shared, on_line=partial(print, flush=True))
     else:
         with Meter("trials") as meter:
@@ -136,4 +149,5 @@ def export(
     """Write the winner's config as a file."""
     chosen = api.export(run, out, trial=trial, top=top)
     print(f"Wrote trial {', '.join(str(one.number) for one in chosen)} to {out}.")
-    print_next("rerun", out, "--out", "final")
+    code = (f"--code={run / 'code' / name}" for name in api.status(run).description.code)
+    print_next("rerun", out, "--out", "final", *code)

@@ -29,9 +29,12 @@ def open_datasets(data: Data) -> dict[str, Dataset]:
 def space_over(names: Sequence[str], space: SpaceSource, overrides: Sequence[str]) -> Space:
     """The space, choosing among the datasets unless it already says where each is used."""
     loaded = load_space(space, overrides)
-    if len(names) < 2 or any(recipe.dataset for recipe in loaded.corners()):
+    named = [recipe.dataset for recipe in loaded.corners()]
+    if len(names) < 2 or all(named):
         return loaded
-    return load_space(space, [*overrides, f"dataset={json.dumps({'choice': list(names)}, ensure_ascii=False)}"])
+    # Every config must name its dataset: in a rerun, one that does not would get the winner's.
+    rest = names[0] if any(named) else {"choice": list(names)}
+    return load_space(space, [*overrides, f"dataset={json.dumps(rest, ensure_ascii=False)}"])
 
 
 def differences(datasets: Mapping[str, Dataset]) -> Iterator[str]:

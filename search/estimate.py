@@ -60,7 +60,8 @@ class Replay:
             cases = cases_of(trial.number)
             return cases.where(cases.splits < shared_splits)
 
-        self._patients = np.unique(shared_cases(complete[0]).patients)
+        self._cases = shared_cases(complete[0])
+        self._patients = np.unique(self._cases.patients)
         drawn = patient_counts(len(self._patients))
 
         def scores(trial: Trial, counts: Floats, metrics: Sequence[str]) -> dict[str, Floats]:
@@ -79,7 +80,7 @@ class Replay:
 
     def estimate(self) -> Estimate:
         value, patients = float(np.nanmean(self._winners)), len(self._patients)
-        return Estimate(self._metric, value, *interval(self._winners, self._metric, value, patients), patients)
+        return Estimate(self._metric, value, *interval(self._winners, self._metric, value, self._cases), patients)
 
     def against_baseline(self) -> Comparison | None:
         if self._baseline is None:

@@ -27,7 +27,7 @@ def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
             "comparison": comparison and asdict(comparison),
             "indistinguishable": indistinguishable(best, trials, lead_objective(run.objectives), run.cases),
             "ece_floor": ece_floor(run.cases(best.number)),
-            "sites": findings.get("sites") if findings.get("best") == best.number else None,
+            "sites": findings["sites"] if findings.get("best") == best.number else run.description.site_signal,
         }
     write_json(run.path / FINDINGS_FILE, findings | extra)
     return findings | extra

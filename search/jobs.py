@@ -18,6 +18,7 @@ from .slots import Needs
 from .training import Assignment
 
 OnProgress = Callable[[int, int], None]
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -45,28 +46,33 @@ class Member:
 def run_jobs(jobs: Sequence[Job], needs: Needs, on_progress: OnProgress | None = None) -> list[list[Member]]:
     """Each job's members, in the order of its splits. Needs a Ray session."""
     import ray
-    from ray.exceptions import RayError
+    from ray.exceptions import NodeDiedError, OutOfMemoryError, RayError, WorkerCrashedError
 
     total = sum(len(job.assignment.splits) for job in jobs)
     if may_span_nodes():
         jobs = [replace(job, assignment=job.assignment.sendable()) for job in jobs]
-    capacity, remote = Capacity(needs), ray.remote(max_retries=2, max_calls=0)(_train)
+    # Ray would retry with the same resources, and wait for ever if the last node that had them is gone.
+    capacity, remote = Capacity(needs), ray.remote(max_retries=0, max_calls=0)(_train)
     slots = capacity.slots(total)
     pieces_per_job = slots.count if len(jobs) < 2 * slots.count else 1
-    waiting = [(index, piece) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]
-    running: dict[Any, int] = {}
+    waiting = [(index, piece, 1) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]
+    running: dict[Any, tuple[int, Job, int]] = {}
     members: list[list[Member]] = [[] for _ in jobs]
     while waiting or running:
         slots = capacity.slots(len(waiting) + len(running))
         while waiting and len(running) < slots.count:
-            index, piece = waiting.pop(0)
-            running[remote.options(**task_options(slots)).remote(piece, slots.cpus, slots.gpus)] = index
+            index, piece, attempt = waiting.pop(0)
+            running[remote.options(**task_options(slots)).remote(piece, slots.cpus, slots.gpus)] = index, piece, attempt
         capacity.invite(len(waiting))
         for done in ray.wait(list(running), timeout=1)[0]:
+            index, piece, attempt = running.pop(done)
             try:
-                members[running.pop(done)] += ray.get(done)
+                members[index] += ray.get(done)
             except RayError as error:
-                raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
+                if attempt == _ATTEMPTS or not isinstance(error, NodeDiedError | OutOfMemoryError | WorkerCrashedError):
+                    raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
+                waiting.append((index, piece, attempt + 1))
+                capacity.slots(len(waiting) + len(running), look_now=True)
             if on_progress:
                 on_progress(sum(map(len, members)), total)
     return [sorted(of_job, key=lambda member: member.split) for of_job in members]

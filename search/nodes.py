@@ -1,5 +1,6 @@
 """The nodes of a Ray session, as they come and go."""
 
+import sys
 import time
 from typing import Any
 
@@ -11,6 +12,7 @@ _SECONDS_BETWEEN_LOOKS = 2
 _PROBE_SECONDS = 120
 # For a GPU that Ray counts and torch cannot see.
 _ASSUMED_GPU_BYTES = 16 * 2**30
+_UNUSABLE_GPUS = "torch cannot use the GPUs of {}, so they stay idle. Update the driver, or install another torch."
 
 
 def on_node(node_id: str) -> Any:
@@ -84,14 +86,14 @@ def _examine(entries: list[dict[str, Any]]) -> dict[str, Node]:
     from ray.exceptions import RayError
 
     # Defined here, so that it is sent whole to nodes that may not have this module.
-    def probe(has_gpus: bool) -> tuple[str, float]:
+    def probe(has_gpus: bool) -> tuple[str, Node | None]:
         from importlib import import_module
 
         try:
             build = import_module("histotune.search.build").build_id()
-            return build, import_module("histotune.search.slots").local_node().gpu_memory if has_gpus else 0
+            return build, import_module("histotune.search.slots").local_node() if has_gpus else None
         except Exception as error:
-            return f"none that works ({error})", 0
+            return f"none that works ({error})", None
 
     own_id, remote = ray.get_runtime_context().get_node_id(), ray.remote(probe)
     asked = {
@@ -105,7 +107,7 @@ def _examine(entries: list[dict[str, Any]]) -> dict[str, Node]:
     for entry in entries:
         node_id, offer = entry["NodeID"], entry["Resources"]
         try:
-            build, gpu_memory = ray.get(asked[node_id], timeout=_PROBE_SECONDS) if node_id in asked else own
+            build, seen = ray.get(asked[node_id], timeout=_PROBE_SECONDS) if node_id in asked else own
         except RayError:
             continue
         if build != own[0]:
@@ -114,7 +116,10 @@ def _examine(entries: list[dict[str, Any]]) -> dict[str, Node]:
                 "Install the same on all nodes, as `ray up` does."
             )
         cpus, gpus = (int(offer.get(name, 0)) for name in ("CPU", "GPU"))
-        nodes[node_id] = Node(cpus, gpus, offer.get("memory", 0), gpu_memory or _ASSUMED_GPU_BYTES)
+        if seen and seen.unusable_gpus:
+            gpus = 0
+            print(_UNUSABLE_GPUS.format(entry["NodeManagerHostname"]), file=sys.stderr)
+        nodes[node_id] = Node(cpus, gpus, offer.get("memory", 0), (seen and seen.gpu_memory) or _ASSUMED_GPU_BYTES)
     if problems:
         raise InputError(*problems)
     return nodes

@@ -55,6 +55,12 @@ class Description:
     """The `path` and `fingerprint` of each dataset that the recipes name."""
     code: dict[str, str] = field(default_factory=dict)
     """A hash of each of the user's own files, which are kept in `CODE_FOLDER`."""
+    site_signal: dict[str, float] | None = None
+    """How well sites alone give the class, if they do."""
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return {self.fingerprint, *(entry["fingerprint"] for entry in self.datasets.values())}
 
 
 class Run:

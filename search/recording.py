@@ -33,6 +33,7 @@ from .mlflow_store import sqlite_uri, without_password
 from .plan import Plan
 from .predictions import Predictions
 from .record import Description, Run
+from .sites import site_signal
 from .splits import folds_hash, searchable_items
 from .storage import write_bytes, write_json, write_table
 from .trial import Trial
@@ -161,6 +162,7 @@ def _create(out: Path, plan: Plan, name: str) -> None:
         versions=library_versions(),
         datasets=_named_datasets(plan),
         code=code_hashes(plan.space.code),
+        site_signal=site_signal(plan),
     )
     if out.is_dir():
         # An empty folder made in advance; this fails on any other.

@@ -16,6 +16,12 @@ from .predictions import Predictions
 from .splits import share_test
 from .training import Assignment
 
+_PICKED_ON_TEST_PATIENTS = "This config was picked on folds that hold its test patients: its test score is optimistic."
+_BY_FOLD_WINNERS = (
+    "The folds overlap, so the test score is the search's and not this model's: each fold is tested with the config "
+    "that won on its validation part alone. Under TPE or pruning, all folds still had a say in what was tried."
+)
+
 
 @dataclass(frozen=True)
 class Group:
@@ -57,8 +63,8 @@ class Refit:
             if self.origin
             else ["The recipe or its code was edited after its export, so this does not repeat a trial."]
         )
-        if not self.folds_share_test and not (self.origin and self.origin.fold_winners):
-            notes.append("This config was picked on folds that hold its test patients: its test score is optimistic.")
+        if not self.folds_share_test:
+            notes.append(_BY_FOLD_WINNERS if self.origin and self.origin.fold_winners else _PICKED_ON_TEST_PATIENTS)
         return notes
 
     def jobs(self) -> list[Job]:

@@ -36,7 +36,7 @@ def bootstrap(cases: Cases, metrics: Sequence[str], resamples: int = RESAMPLES) 
     return resampled(cases, patients, patient_counts(len(patients), resamples), metrics)
 
 
-def interval(resamples: Floats, metric: str, score: float, patients: int) -> tuple[float, float]:
+def interval(resamples: Floats, metric: str, score: float, cases: Cases) -> tuple[float, float]:
     """The central 95% of the resamples, moved so that their mean is `score`.
 
     Resamples of a near-perfect score hardly vary, however few the patients, so the interval of a metric that
@@ -45,16 +45,26 @@ def interval(resamples: Floats, metric: str, score: float, patients: int) -> tup
     defined = resamples[np.isfinite(resamples)]
     low, high = np.quantile(defined, [0.025, 0.975]) + score - defined.mean() if len(defined) else (0, 1)
     if sign(metric) > 0:
-        weight = _Z**2 / patients
+        weight = _Z**2 / _deciding_patients(cases, metric)
         centre, margin = score + weight / 2, np.sqrt(weight * score * (1 - score) + weight**2 / 4)
         low, high = min(low, (centre - margin) / (1 + weight)), max(high, (centre + margin) / (1 + weight))
     return float(max(low, 0)), float(high if metric == "nll" else min(high, 1))
+
+
+def _deciding_patients(cases: Cases, metric: str) -> float:
+    """A metric that weighs the classes equally is about as uncertain as its rare ones."""
+    sizes = np.array([len(set(cases.patients[cases.labels == label])) for label in np.unique(cases.labels)])
+    if metric in ("sensitivity", "specificity"):
+        return sizes[-1 if metric == "sensitivity" else 0]
+    if metric in ("balanced_accuracy", "auc", "auprc"):
+        return len(sizes) ** 2 / (1 / sizes).sum()
+    return len(set(cases.patients))
 
 
 def scores_with_intervals(
     cases: Cases, names: Sequence[str] | None = None
 ) -> tuple[dict[str, float], dict[str, tuple[float, float]]]:
     """Each metric, and its 95% interval over patients."""
-    metrics, patients = cases.summary(names).metrics, len(set(cases.patients))
+    metrics = cases.summary(names).metrics
     resamples = bootstrap(cases, list(metrics))
-    return metrics, {name: interval(resamples[name], name, score, patients) for name, score in metrics.items()}
+    return metrics, {name: interval(resamples[name], name, score, cases) for name, score in metrics.items()}

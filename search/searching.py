@@ -23,7 +23,7 @@ from .privacy import keep_private
 from .record import LOG_FILE, Run
 from .recording import check_resumable, open_recorder
 from .session import prepare_ray, ray_session
-from .sites import score_with_sites_held_out, site_signal
+from .sites import score_with_sites_held_out
 from .slots import Wishes
 from .summary import Status, status
 from .training import Assignment
@@ -132,7 +132,7 @@ class _Session:
         run_on_tune(driver, Assignment.of(plan), capacity, self.deadline)
 
     def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
-        if findings["sites"] is None and (signal := site_signal(plan)):
+        if (signal := run.description.site_signal) and findings["sites"] == signal:
             self._start_ray()
             config = run.trials()[findings["best"]].config
             update_findings(run, sites=signal | score_with_sites_held_out(plan, config))

@@ -21,6 +21,7 @@ class Node:
     memory: float
     gpu_memory: float = 0
     """Of its smallest GPU."""
+    unusable_gpus: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,12 @@ class Slots:
 def local_node() -> Node:
     """Counts only the cores that SLURM or taskset allow, which Ray would not, and only GPUs that torch can use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    gpus = [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
-    return Node(allowed, len(gpus), available_memory(rlimit=False), min(gpus, default=0))
+    # With a driver that is too old, torch still counts the GPUs.
+    counted = torch.cuda.device_count()
+    gpus = [
+        torch.cuda.get_device_properties(index).total_memory for index in range(counted * torch.cuda.is_available())
+    ]
+    return Node(allowed, len(gpus), available_memory(rlimit=False), min(gpus, default=0), counted - len(gpus))
 
 
 def share_out(nodes: Sequence[Node], jobs: int, needs: Needs) -> Slots:
@@ -80,9 +85,10 @@ def share_out(nodes: Sequence[Node], jobs: int, needs: Needs) -> Slots:
         )
     with_gpus = [node for node in able if node.gpus and wishes.gpus != 0]
     able = with_gpus or able
+    # It is an estimate with slack, so the largest node and its near twins may always try.
+    memory = int(min(needs.memory, 0.8 * max(node.memory for node in able)))
+    jobs = min(jobs, sum(int(node.memory // memory) for node in able))
     gpus = wishes.gpus or _gpu_share(with_gpus, jobs, needs.gpu_memory)
-    # It is an estimate with slack, so the largest node may always try.
-    memory = int(min(needs.memory, max(node.memory for node in able)))
     room = [
         min(node.cpus // least_cpus, int(node.memory // memory), node.gpus * int(1 / gpus) if gpus else node.cpus)
         for node in able

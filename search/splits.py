@@ -50,7 +50,8 @@ def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold
     test = _test_part(dataset, evaluation)
     has_own_parts = len(dataset.folds) == 1
     pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
-    return split_pool(dataset, np.setdiff1d(pool, test), test, evaluation, seed)
+    # By patient: --drop-leaked leaves some of a test patient's slides in no part.
+    return split_pool(dataset, pool[~np.isin(dataset.patients[pool], dataset.patients[test])], test, evaluation, seed)
 
 
 def split_pool(dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int) -> list[Fold]:

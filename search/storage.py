@@ -38,8 +38,12 @@ def read_table(path: Path) -> pa.Table:
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    content = json.loads(path.read_bytes())
-    if content["format_version"] > newest:
+    try:
+        content = json.loads(path.read_bytes())
+        is_newer = content["format_version"] > newest
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or histotune did not write it. Check the folder's name.") from error
+    if is_newer:
         raise InputError(
             f"{path} has format version {content['format_version']}, and this histotune reads up to {newest}. "
             "Upgrade histotune."

@@ -8,7 +8,7 @@ from typing import Any
 from .record import Description, Run
 from .selection import pareto_front, ranked, winner
 from .trial import Trial
-from .verdict import verdict
+from .verdict import AT_THE_END, verdict
 
 _PUBLIC_FIELDS = (
     *("number", "state", "baseline", "params", "config", "metrics", "deviations"),
@@ -68,6 +68,8 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
         notes.append(f"Unfinished trials: {len(trials) - finished}. If the search has stopped, repeat its command.")
     if findings and findings["trials"] < finished:
         notes.append(f"The verdict covers the first {findings['trials']} of {finished} finished trials.")
+    if findings and record.description.space["evaluation"].get("nested") and findings["estimate"]["method"] != "nested":
+        notes.append(f"This is not yet the nested estimate, which comes {AT_THE_END}.")
     front = pareto_front(trials, record.objectives) if len(record.objectives) > 1 else []
     best = winner(trials, record.objectives)
     return Status(record.path, record.description, trials, best, front, findings, verdict(findings, trials), notes)

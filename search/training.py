@@ -1,5 +1,6 @@
 """The training that a worker does, for a trial or for a rerun."""
 
+import socket
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -96,7 +97,9 @@ class Assignment:
                         yield [progress]
                 yield finished
         except Exception as error:
-            yield Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), isinstance(error, OSError))
+            of_the_machine = isinstance(error, OSError)
+            cause = f"{type(error).__name__}: {error}" + f", on {socket.gethostname()}" * of_the_machine
+            yield Failure(cause, traceback.format_exc(), of_the_machine)
 
 
 @lru_cache(maxsize=8)

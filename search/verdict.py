@@ -9,6 +9,8 @@ from .selection import contenders
 from .trial import Trial
 from .wording import metric_name
 
+AT_THE_END = "when the search ends, which a smaller --trials brings forward"
+
 
 def verdict(findings: dict[str, Any], trials: Sequence[Trial]) -> list[str]:
     if not findings:
@@ -64,7 +66,9 @@ def _sites(sites: dict[str, Any] | None, best: Trial, metric: str) -> Iterator[s
         + (
             _site_score(sites["metrics"][metric], best.metrics[metric], metric)
             if "metrics" in sites
-            else sites["problem"]
+            else sites.get(
+                "problem", f"So the estimate may not hold at a new hospital. The score there comes {AT_THE_END}."
+            )
         )
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import xxhash
+from pydantic_core import to_jsonable_python
 
 from ..models.config import Config
 from .tree import Fixed
@@ -17,7 +18,7 @@ def effective(config: Any) -> Any:
         return {key: effective(value) for key, value in config if key not in ignored}
     if isinstance(config, tuple):
         return [step for step in map(effective, config) if step != {"name": "none"}]
-    return config
+    return to_jsonable_python(config)
 
 
 def config_hash(config: dict[str, Any]) -> str:
@@ -35,6 +36,10 @@ def reasons_ignored(filled: Any, config: Any, reason: str | None = None) -> Iter
         ignored = config.ignored()
         for key, child in filled.items():
             yield from reasons_ignored(child, getattr(config, key), reason or ignored.get(key))
+    else:
+        # A plain list or mapping, in a user's own config.
+        for child in filled.values() if isinstance(filled, dict) else filled:
+            yield from reasons_ignored(child, None, reason)
 
 
 def flatten(data: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a space file, a bundled name or a mapping, plus `--set` overrides, to checked spaces."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,11 @@ def _override(document: dict[str, Any], override: str) -> None:
         return
     if last in KEYWORDS[:-1]:
         node.clear()
+    if last == "name":
+        node.pop("one_of", None)
     node[last] = value
+    if value is None:
+        del node[last]
 
 
 def _position(items: list[Any], key: str, source: str) -> int:
@@ -100,6 +105,8 @@ def _canonical(value: Any, source: str) -> Any:
     """A copy with keys, and the names that the configs know, in lower case."""
     if isinstance(value, list | tuple):
         return [_canonical(item, source) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
     if isinstance(value, str):
         return value.strip().lower() if value.strip().lower() in _known_names() else value
     if not isinstance(value, Mapping):
@@ -109,7 +116,7 @@ def _canonical(value: Any, source: str) -> Any:
         key = str(written_key).strip().lower()
         if key in lowered:
             raise InputError(f"{source}: the key {key!r} is given twice, in different letter case. Keep one.")
-        lowered[key] = item if key in _FREE_TEXT_KEYS else _canonical(item, source)
+        lowered[key] = item if key in _FREE_TEXT_KEYS and not isinstance(item, date) else _canonical(item, source)
     return lowered
 
 

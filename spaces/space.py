@@ -76,8 +76,12 @@ class Space:
     def baseline(self) -> Recipe:
         """The space's fixed values, defaults for its open ones, and no augmentation."""
         written = _fixed_part(self.tree) | {"augmentation": []}
-        if isinstance(self.tree, dict) and isinstance(datasets := self.tree.get("dataset"), Parameter):
-            written["dataset"] = datasets.values[0]
+        first = plain(next(_corners(self.tree)))
+        if "dataset" in first:
+            written["dataset"] = first["dataset"]
+        if written.get("model") and "name" in first.get("model", {}):
+            # Settings that the named networks share may not suit the default one.
+            written["model"]["name"] = first["model"]["name"]
         changes = self.settings.baseline
         return self.recipe(overlay(written, changes) if isinstance(changes, dict) else written)
 

@@ -58,6 +58,10 @@ def _problems(own: Sequence[type]) -> Iterator[str]:
             yield f"{title} has no `{min(config.__abstractmethods__)}` method. Add one that returns its module."
         if issubclass(config, NetworkConfig) and _inherits_our_gradient(config):
             yield f"{title} builds its own module, but inherits the gradient of one of ours. Subclass NetworkConfig."
+        for key, field in config.model_fields.items():
+            words = [key, *(get_args(field.annotation) if get_origin(field.annotation) is Literal else ())]
+            if key != "name" and any(isinstance(word, str) and word != word.lower() for word in words):
+                yield f"{title}.{key}: write its name and its choices in lower case, as space files are read."
         name = _name(config)
         if name is None:
             yield f'{title} needs one name, in lower case, written as: name: Literal["my_name"] = "my_name"'

@@ -39,6 +39,8 @@ class NetworkConfig(Config):
 
     stackable: ClassVar[bool] = False
     """Whether `torch.func.vmap` can run the module, and padding leaves its output unchanged."""
+    branch_per_class: ClassVar[bool] = False
+    """Whether the rows of its attention belong to the classes. A heatmap averages other heads."""
 
     @property
     def reads_only_the_mean(self) -> bool:

@@ -35,7 +35,7 @@ def patch_values(
         predictor = recipe._predictor(weights, bag.shape[1], classes, device)
         heads, weight = predictor.attention(instances), 1
         if heads is not None:
-            values[ATTENTION].append(heads[target] if len(heads) == classes else heads.mean(dim=0))
+            values[ATTENTION].append(heads[target] if recipe.model.branch_per_class else heads.mean(dim=0))
             weight = len(bag) * values[ATTENTION][-1]
         if predictor.stackable or heads is None:
             logits = torch.cat([_alone(predictor, part) for part in instances.split(_INSTANCES_TOGETHER)])

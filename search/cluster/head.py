@@ -13,6 +13,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from ...data_io.dataset import Dataset
+from ...data_io.errors import InputError
 from ..errors import SearchFailed
 from ..privacy import keep_private
 from ..record import LOCK_FILE, RUN_FILE, STUDY_FILE
@@ -32,13 +34,18 @@ def nodes() -> list[dict[str, Any]]:
     return [{"address": node.node_ip} | node.resources_total for node in alive]
 
 
-def prepare(name: str, folders: list[str]) -> dict[str, Any]:
-    """Make `folders`, and say what the head already has under this name."""
+def prepare(name: str, folders: list[str], datasets: dict[str, str]) -> dict[str, Any]:
+    """Make `folders`, and say what the head has under this name, and which of these paths hold these fingerprints."""
     for folder in folders:
         Path(folder).mkdir(parents=True, exist_ok=True)
     run = Path(WORK, "runs", name, RUN_FILE)
-    key = json.loads(run.read_bytes())["key"] if run.exists() else None
-    return {"job": _running(name), "exists": run.parent.exists(), "key": key, "nodes": nodes()}
+    about = json.loads(run.read_bytes()) if run.exists() else {}
+    shared = []
+    for path, fingerprint in datasets.items():
+        with suppress(InputError, OSError):
+            shared += [path] * (Dataset(path).fingerprint == fingerprint)
+    found = {"job": _running(name), "exists": run.parent.exists(), "shared": shared, "nodes": nodes()}
+    return found | {key: about.get(key) for key in ("key", "fingerprint")}
 
 
 def submit(name: str, words: list[str], variables: dict[str, str]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import xxhash
 
+from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...data_io.folders import new_folder, require_unused
 from ...models.multiscale.pretrained import FOLDER_VARIABLE
@@ -65,12 +66,13 @@ def search(
     config = dump_documents(spaces[0].document).encode()
     order = _Order(Cluster(cluster), "search", remote_name(out), config, spaces, plans, on_head, options, on_line)
     found = order.prepare()
-    if earlier and found["key"] not in (None, earlier.description.key):
+    has_other_data = plans and found["fingerprint"] not in (None, plans[0].dataset.fingerprint)
+    if has_other_data or (earlier and found["key"] not in (None, earlier.description.key)):
         raise InputError(f"{out} is another search than the head's of that name. Choose another --out.")
     if earlier and not found["exists"] and not found["job"]:
         # The head has lost its disk, or the search began on this machine.
         order.cluster.upload(out, f"{WORK}/runs/{order.name}")
-    order.follow(found["job"] or order.submit())
+    order.follow(found["job"] or order.submit(found["shared"]))
     return fetch(order.cluster, out)
 
 
@@ -101,7 +103,7 @@ def rerun(
     order = _Order(Cluster(cluster), "rerun", name, content, spaces, plans, on_head, options, on_line)
     found = order.prepare()
     if found["job"] or not found["exists"]:
-        order.follow(found["job"] or order.submit())
+        order.follow(found["job"] or order.submit(found["shared"]))
     with new_folder(out) as folder:
         order.cluster.download(f"{WORK}/runs/{name}", folder)
     return out
@@ -134,33 +136,38 @@ class _Order:
         return f"orders/{self.name}"
 
     @property
-    def _uploads(self) -> dict[str, Path]:
+    def _datasets(self) -> dict[str, Dataset]:
+        """By where an upload goes."""
         datasets = [dataset for plan in self.plans for dataset in (plan.dataset, *plan.by_name.values())]
-        return {f"data/{dataset.fingerprint}/{remote_name(dataset.path)}": dataset.path for dataset in datasets}
+        return {f"data/{dataset.fingerprint}/{remote_name(dataset.path)}": dataset for dataset in datasets}
 
     def prepare(self) -> dict[str, Any]:
-        folders = [f"{WORK}/{folder}" for folder in ("runs", self._folder, *self._uploads)]
-        found = self.cluster.ask("prepare", name=self.name, folders=folders)
+        folders = [f"{WORK}/{folder}" for folder in ("runs", self._folder, *self._datasets)]
+        datasets = {str(dataset.path): dataset.fingerprint for dataset in self._datasets.values()}
+        found = self.cluster.ask("prepare", name=self.name, folders=folders, datasets=datasets)
         self.on_line(str(Census.of(self.cluster, found["nodes"])))
         if found["job"]:
             self.on_line(f"{self.name} is already running, with the options that it was started with.")
         return found
 
-    def submit(self) -> str:
-        for remote, local in self._uploads.items():
+    def submit(self, shared: Sequence[str]) -> str:
+        """`shared` are the datasets' paths that the head sees too."""
+        paths = {str(one.path) if str(one.path) in shared else key: one.path for key, one in self._datasets.items()}
+        uploads = {remote: local for remote, local in paths.items() if remote not in shared}
+        for remote, local in uploads.items():
             self.on_line(f"Sending {local} to the head, unless it is there.")
             self.cluster.upload(local, f"{WORK}/{remote}")
         code = {code for space in self.spaces for code in space.code}
         with tempfile.TemporaryDirectory() as scratch:
             staged = Path(scratch)
             (staged / _CONFIG_FILE).write_bytes(self.config)
-            write_json(staged / ORIGINS_FILE, {f"{WORK}/{key}": str(path) for key, path in self._uploads.items()})
+            write_json(staged / ORIGINS_FILE, {f"{WORK}/{key}": str(path) for key, path in uploads.items()})
             keep_code(staged / "code", code)
             for name, file in {name: file for plan in self.plans for name, file in plan.space.fetched.items()}.items():
                 (staged / name).symlink_to(file)
             self.cluster.upload(staged, f"{WORK}/{self._folder}")
         words = [self.command, f"{self._folder}/{_CONFIG_FILE}", f"--out=runs/{self.name}", "--address=auto"]
-        words += [f"--data={path}" for path in self.on_head or self._uploads]
+        words += [f"--data={path}" for path in self.on_head or paths]
         words += [f"--code={self._folder}/code/{one.name}" for one in code]
         words += [f"--{name}={value}" for name, value in self.options.items() if value is not None]
         return self.cluster.ask("submit", name=self.name, words=words, variables={FOLDER_VARIABLE: self._folder})

@@ -35,7 +35,7 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
     reruns = []
     for number, file in enumerate(files, start=1):
         metrics = read_versioned(file, FORMAT_VERSION)
-        if metrics["fingerprint"] != status.description.fingerprint:
+        if metrics["fingerprint"] not in status.description.fingerprints:
             raise InputError(f"{final} was trained on another dataset than {status.path}. Give a rerun of this search.")
         reruns.append(Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics))
     return reruns

@@ -13,6 +13,7 @@ from ..chatter import chatter_to
 from ..csv_files import write_csv
 from ..findings import update_findings
 from ..mirror import Mirror
+from ..mlflow_store import chosen_tracking_uri
 from ..record import LOCK_FILE, LOG_FILE, Run
 from ..storage import write_bytes
 from ..summary import status
@@ -56,13 +57,15 @@ def report(
 
 
 def _find_dataset(run: Run, data: Dataset | Path | str | None) -> Dataset | None:
-    """A dataset that the user names must be the search's. The recorded one may be gone or replaced."""
+    """A dataset that the user names must be the search's. By default it is the winner's, which may be gone."""
     if data is None:
         with suppress(InputError):
-            return _find_dataset(run, run.description.dataset)
+            best = status(run.path).best
+            entry = run.description.datasets.get(best.config.get("dataset", "") if best else "")
+            return _find_dataset(run, entry["path"] if entry else run.description.dataset)
         return None
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    if dataset.fingerprint != run.description.fingerprint:
+    if dataset.fingerprint not in run.description.fingerprints:
         raise InputError(
             f"{run.path} searched a dataset with fingerprint {run.description.fingerprint}, and "
             f"{dataset.path} has {dataset.fingerprint}. Give the same dataset, or leave out --data."
@@ -102,5 +105,7 @@ def _attach(run: Run, paths: list[Path]) -> list[str]:
         if not alone:
             return ["A search is running, so the report is not in MLflow. Repeat this command when it ends."]
         with chatter_to(run.path / LOG_FILE):
-            problem = Mirror(run, run.description.tracking_uri, run.path.parent).close(paths)
+            problem = Mirror(run, chosen_tracking_uri(None) or run.description.tracking_uri, run.path.parent).close(
+                paths
+            )
     return [f"MLflow did not take the report ({problem}). Repeat this command to try again."] if problem else []

@@ -28,6 +28,7 @@ from .extracting import Extractor, OnSlide, with_encoder
 PAGE_FILE = "slides.html"
 _PURPOSE = "slide dataset"
 _THUMBNAILS = "thumbnails"
+_REMEDY = "To go on without, remove the dataset, or give another --out with the same --cache. Both reuse the features."
 _LEGEND = (
     "Tissue is outlined in green, the rest is tinted, and each blue box is a patch. Slides with a remark are first."
 )
@@ -98,9 +99,12 @@ def ingest_slides(
     findings.raise_problems()
     assert cohort and loaded
     settings, trunk = loaded
-    earlier = _earlier_dataset(out, settings, cohort)
+    earlier = _earlier_dataset(out, settings, cohort, sources)
     extractor = Extractor(settings, trunk, Cache(cache, settings), mpps, address, skip_bad, on_progress)
     extractor.run([member.source for member in cohort.members])
+    failed = [name for name, outcome in extractor.outcomes.items() if not isinstance(outcome, SlideFacts)]
+    if earlier and (lost := sorted(set(earlier.ids).intersection(failed))):
+        raise InputError(*(f"{out} holds {name}, which now {extractor.outcomes[name]}. {_REMEDY}" for name in lost))
     findings.notes += extractor.notes()
     provenance = provenance_of(settings) | {
         "slides": str(source.absolute()),
@@ -108,7 +112,7 @@ def ingest_slides(
     }
     importer = Importer("bags", findings, provenance, skip_bad, bag_per_patient=bag_per_patient)
     dataset = _write(importer, cohort, extractor, out, synthetic)
-    if on_progress and earlier and earlier != dataset.fingerprint:
+    if on_progress and earlier and earlier.fingerprint != dataset.fingerprint:
         on_progress(1, 1, f"{out} has changed, so searches of its earlier state cannot be resumed or rerun on it.")
     return dataset
 
@@ -130,19 +134,21 @@ def _cohort(sources: Sequence[Source], options: CohortOptions, findings: Finding
     return unlabelled_cohort(sources)
 
 
-def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort) -> str | None:
-    """Its fingerprint. It may grow or be relabelled, but a mistyped --out must not lose it."""
+def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort, sources: Sequence[Source]) -> Dataset | None:
+    """It may grow or be relabelled, but a mistyped --out must not lose it."""
     if not out.exists():
         return None
     earlier = Dataset(out)
-    stored, remedy = earlier.provenance["extraction"], "Remove it or give another --out."
+    stored = earlier.provenance["extraction"]
     if changed := [key for key, value in settings.identity().items() if stored.get(key) != value]:
         values = listing(f"{key} {stored.get(key)}" for key in changed)
-        raise InputError(f"{out} was extracted with other settings ({values}). {remedy}")
+        raise InputError(f"{out} was extracted with other settings ({values}). Remove it or give another --out.")
     by_patient = earlier.provenance.get("bag_per_patient")
-    if lost := sorted(set(earlier.ids) - {m.patient if by_patient else m.source.id for m in cohort.members}):
-        raise InputError(f"{out} holds {listing(lost, 3)}, which this command would leave out. {remedy}")
-    return earlier.fingerprint
+    kept = {member.patient if by_patient else member.source.id for member in cohort.members}
+    # No search can rest on an unlabelled dataset, so its first labels may leave slides out.
+    if lost := sorted(set(earlier.ids) - (kept if earlier.classes else {source.id for source in sources})):
+        raise InputError(f"{out} holds {listing(lost, 3)}, which this command would leave out. {_REMEDY}")
+    return earlier
 
 
 def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path, synthetic: bool) -> Dataset:

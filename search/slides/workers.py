@@ -20,7 +20,7 @@ from ...models.slides.settings import Extraction
 from ..errors import SearchFailed
 from ..nodes import Capacity
 from ..session import ray_session
-from ..slots import Needs, Slots
+from ..slots import Needs, Wishes
 
 Result = TypeVar("Result")
 
@@ -64,13 +64,13 @@ class Bench:
 
 
 class Workers:
-    def __init__(self, slots: Slots, settings: Extraction | None, trunk: nn.Module | None) -> None:
+    def __init__(self, capacity: Capacity, slides: int, settings: Extraction | None, trunk: nn.Module | None) -> None:
         import ray
 
+        self._capacity, self._slides, self._slots = capacity, slides, capacity.slots(slides)
         # The weights travel with the work, so nodes need neither the hub nor the user's file.
-        self._arguments = slots.cpus, slots.gpus > 0, settings, ray.put(trunk)
-        self._actor: Any = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus)(Bench)
-        self._idle = [self._start() for _ in range(slots.count)]
+        self._arguments = settings, ray.put(trunk)
+        self._idle: list[Any] = []
         self._busy: dict[Any, tuple[Any, str, int]] = {}
 
     def each(
@@ -82,25 +82,28 @@ class Workers:
 
         waiting = deque((name, 1) for name in tasks)
         while waiting or self._busy:
-            while waiting and self._idle:
-                actor, (name, attempt) = self._idle.pop(), waiting.popleft()
+            slots = self._capacity.slots(self._slides, look_now=True)
+            if slots != self._slots and not self._busy:
+                self.stop()
+                self._slots, self._idle = slots, []
+            # When nodes come or go, the old workers finish first: they hold what the new ones would wait for.
+            while waiting and slots == self._slots and len(self._busy) < slots.count:
+                actor, (name, attempt) = self._idle.pop() if self._idle else self._start(), waiting.popleft()
                 self._busy[actor.run.remote(work, *tasks[name])] = actor, name, attempt
             (done,), _ = ray.wait(list(self._busy))
             actor, name, attempt = self._busy.pop(done)
             try:
                 outcome = ray.get(done)
+                self._idle.append(actor)
             except (RayActorError, OutOfMemoryError) as error:
                 if getattr(error, "actor_init_failed", False):
                     raise SearchFailed(f"A worker could not start: {error}") from error
-                actor = self._start()
                 if attempt < _ATTEMPTS:
                     waiting.append((name, attempt + 1))
                     continue
                 outcome = BadFileError("crashed the process that read it, twice: it is corrupt, or memory ran out")
             except RayError as error:
                 raise SearchFailed(f"{tasks[name][0]} failed: {getattr(error, 'cause', error)!r}") from error
-            finally:
-                self._idle.append(actor)
             if isinstance(outcome, InputError):
                 raise outcome
             yield name, outcome
@@ -112,7 +115,10 @@ class Workers:
             ray.kill(actor)
 
     def _start(self) -> Any:
-        return self._actor.remote(*self._arguments)
+        import ray
+
+        bench: Any = ray.remote(num_cpus=self._slots.cpus, num_gpus=self._slots.gpus)(Bench)
+        return bench.remote(self._slots.cpus, self._slots.gpus > 0, *self._arguments)
 
 
 @contextmanager
@@ -121,8 +127,8 @@ def slide_workers(
 ) -> Iterator[Workers]:
     weights = sum(tensor.nbytes for tensor in trunk.state_dict().values()) if trunk else 0
     with ray_session(address):
-        slots = Capacity(Needs(_MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights)).slots(slides)
-        workers = Workers(slots, settings, trunk)
+        needs = Needs(_MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights, wishes=Wishes(gpus=None if trunk else 0))
+        workers = Workers(Capacity(needs), slides, settings, trunk)
         try:
             yield workers
         finally:

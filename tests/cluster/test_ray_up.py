@@ -1,6 +1,7 @@
 """The real `ray up` with the shipped cluster.yaml. The tests run in order, on one cluster."""
 
 import json
+import shutil
 import subprocess
 import sys
 import urllib.error
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import timm
-from cluster.lab import Host, build_bridge, new_key, run
+from cluster.lab import USER_ID, Host, build_bridge, new_key, run
 from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, wait_until
 from doc_examples import blocks
 from inline_search import search_inline
@@ -166,6 +167,16 @@ def test_a_node_that_joins_in_mid_search_gets_work_and_the_users_code(lab, make_
     states = {trial.state for trial in cluster.fetch(lab.file, out).trials}
     assert "complete" in states
     assert "failed" not in states
+
+
+def test_a_dataset_that_the_head_sees_at_the_same_path_is_not_uploaded(lab, make_bags):
+    data = make_bags(seed=2)
+    copy = shutil.copytree(data.path, lab.head.home / "copy")
+    run("chown", "-R", USER_ID, copy)
+    assert lab.head.shell(f"mkdir -p {data.path.parent} && mv copy {data.path}").returncode == 0
+    result = cluster.search(lab.file, SPACE, data, lab.folder / "runs/shared", trials=1)
+    assert result.best is not None
+    assert not list(lab.head.home.glob(f"histotune/work/data/{data.fingerprint}/*/*"))
 
 
 def test_a_request_that_no_node_can_meet_and_another_version_are_refused(lab, bags):

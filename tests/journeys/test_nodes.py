@@ -13,9 +13,14 @@ from commands import assert_mlflow_mirrors, wait_until
 
 from histotune.data_io.errors import InputError
 from histotune.search import ray_session, search, ui
+from histotune.search.jobs import Job, run_jobs
 from histotune.search.nodes import Capacity, task_options
 from histotune.search.parcels import Parcel
-from histotune.search.slots import Needs, Node
+from histotune.search.plan import make_plan
+from histotune.search.slots import Needs, Node, Wishes
+from histotune.search.training import Assignment
+from histotune.spaces import load_space
+from histotune.spaces.effective import effective
 
 GB = 2**30
 ROOT = Path(__file__).parents[2]
@@ -106,3 +111,17 @@ def test_the_cluster_files_are_valid_and_need_the_token(name):
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
     commands = [command for key, value in config.items() if key.endswith("_commands") for command in value]
     assert all("cluster-node.sh" in command for command in commands)
+
+
+def test_a_training_outside_a_search_starts_again_when_its_worker_dies(space, bags, tmp_path):
+    class DiesOnce(Assignment):
+        def on_this_worker(self, threads, gpu_share):
+            if not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os._exit(1)
+            return self
+
+    plan = make_plan(load_space(space), bags, Wishes(parallel=1))
+    job = Job(DiesOnce(**vars(Assignment.of(plan))), effective(plan.space.baseline()))
+    (members,) = run_jobs([job], plan.needs)
+    assert ([member.split for member in members], (tmp_path / "died").exists()) == ([0, 1, 2, 3], True)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from histotune.models.multiscale.network import Heads, MultiscaleModel
 from histotune.models.multiscale.optimisation import MultiscaleTraining
+from histotune.models.multiscale.trainer import Trainer
 from histotune.models.task import Context, Diverged, Split
 
 SWITCHES = {
@@ -126,3 +127,17 @@ def test_an_unknown_backbone_is_refused_with_the_nearest_name():
 def test_the_default_recipe_needs_no_timm():
     code = "import sys, histotune.models.multiscale.recipe as r; r.MultiscaleRecipe(); print(*sys.modules)"
     assert "timm" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_out_of_memory_starts_again_on_a_smaller_budget_with_the_same_result(tiny, train, reference, monkeypatch):
+    run, budgets = Trainer.run, []
+
+    def run_if_small(trainer):
+        budgets.append(trainer.recipe.training.memory_gb)
+        if len(budgets) == 1:
+            raise torch.OutOfMemoryError
+        return run(trainer)
+
+    monkeypatch.setattr(Trainer, "run", run_if_small)
+    np.testing.assert_array_equal(train(tiny()).logits, reference.logits)
+    assert budgets[1] < budgets[0]

@@ -151,8 +151,10 @@ def test_each_overlapping_fold_picks_its_winner_on_its_own_validation_part(space
             block = [Progress(k, 1, right[k] if k == good_fold else -right[k]) for k in range(2)]
             driver.receive(driver.start_next().number, block)
     export(tmp_path / "run", tmp_path / "best.yaml")
-    winners = load_space(tmp_path / "best.yaml").settings.origin.fold_winners
-    assert list(winners) == [driver.trials[1].config, driver.trials[0].config]
+    refit = Refit(make_plan(load_space(tmp_path / "best.yaml"), dataset), 1)
+    tested = [job.config for job in refit.jobs() if len(job.also_predict)]
+    assert tested == [driver.trials[1].config, driver.trials[0].config]
+    assert "folds overlap" in refit.notes[0]
 
 
 def test_an_edited_export_is_kept_and_no_longer_stands_for_its_trial(space, bags, tmp_path):
@@ -173,3 +175,10 @@ def test_a_dataset_that_vanishes_costs_no_trial(space, make_bags, tmp_path):
     with pytest.raises(SearchFailed, match="resume"):
         search_inline(space, dataset, tmp_path / "run")
     assert [trial.state for trial in Run(tmp_path / "run").trials()] == ["running"]
+
+
+def test_a_search_that_was_cut_short_still_warns_of_sites_and_of_its_estimate(space, make_bags, tmp_path):
+    dataset = make_bags(site=lambda patient: str(patient % 6))
+    result = status(search_inline(space, dataset, tmp_path / "run", ["trials=1", "evaluation.nested=2"]).path)
+    assert "may not hold at a new hospital" in " ".join(result.verdict)
+    assert "not yet the nested estimate" in result.notes[0]

@@ -1,7 +1,7 @@
 import pytest
 
 from histotune.data_io.errors import InputError
-from histotune.search.slots import Needs, Node, Wishes, share_out
+from histotune.search.slots import Needs, Node, Wishes, local_node, share_out
 
 GB = 2**30
 SERVER = Node(cpus=32, gpus=4, memory=256 * GB, gpu_memory=24 * GB)
@@ -18,6 +18,7 @@ LAPTOP = Node(cpus=8, gpus=0, memory=16 * GB)
         ([LAPTOP, SERVER], 100, Needs(GB, 2 * GB), (16, 2, 0.25)),
         ([SERVER], 100, Needs(GB, 8 * GB), (12, 2, 0.3333)),
         ([SERVER], 100, Needs(GB, 30 * GB), (4, 8, 1)),
+        ([Node(8, 1, 20 * GB, 24 * GB), Node(8, 1, 19 * GB, 24 * GB)], 100, Needs(30 * GB, GB), (2, 8, 1)),
         ([SERVER], 4, Needs(GB, 2 * GB), (4, 8, 1)),
         ([SERVER, Node(8, 1, 64 * GB, 8 * GB)], 100, Needs(GB, 4 * GB), (10, 4, 0.5)),
         ([LAPTOP, SERVER], 100, Needs(GB, GB, Wishes(gpus=0)), (40, 1, 0)),
@@ -34,3 +35,9 @@ def test_slots_fill_the_nodes_as_far_as_memory_allows(nodes, jobs, needs, expect
 def test_a_request_that_cannot_be_met_is_refused(wishes):
     with pytest.raises(InputError, match="--"):
         share_out([LAPTOP], 10, Needs(GB, wishes=Wishes(**wishes)))
+
+
+def test_a_gpu_whose_driver_is_too_old_is_not_offered(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert (local_node().gpus, local_node().unusable_gpus) == (0, 2)

@@ -120,3 +120,15 @@ def test_an_objective_that_no_split_defines_is_refused_before_training(make_bags
     space = {"objective": "auc", "evaluation": {"scheme": "k_fold", "splits": 4, "group_by": "site"}}
     with pytest.raises(InputError, match="auc is undefined"):
         make_plan(load_space(space), dataset)
+
+
+def test_a_test_patients_dropped_slide_stays_out_when_provided_folds_are_split_again(make_bags):
+    first_slides = iter([True, False] * 30)
+
+    def parts(patient):
+        return ("train", "train") if patient >= 6 else ("test" if next(first_slides) else None, "train")
+
+    dataset = make_bags(slides=2, parts=parts)
+    for fold in folds_of(dataset, scheme="k_fold"):
+        assert len(fold.test) == 6
+        assert len(fold.train) + len(fold.validation) == 2 * 24

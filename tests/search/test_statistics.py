@@ -114,6 +114,13 @@ def test_a_perfect_score_on_few_patients_keeps_a_wide_interval():
     assert intervals["accuracy"] == pytest.approx((0.722, 1), abs=1e-3)
 
 
+def test_a_rare_class_widens_the_intervals_that_rest_on_it():
+    labels = (np.arange(100) < 4).astype(int)
+    _, intervals = scores_with_intervals(Cases(0 * labels, np.arange(100), labels, 0.1 + 0.8 * np.eye(2)[labels], 15))
+    lows = {name: intervals[name][0] for name in ("sensitivity", "specificity", "auc", "accuracy")}
+    assert lows == pytest.approx({"sensitivity": 0.51, "specificity": 0.962, "auc": 0.8, "accuracy": 0.963}, abs=1e-3)
+
+
 def test_the_ece_floor_falls_with_the_number_of_patients():
     few, many = (ece_floor(simulated(1, np.random.default_rng(0), patients)) for patients in (40, 4000))
     assert 0.08 < few < 0.2

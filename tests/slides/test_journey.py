@@ -107,11 +107,21 @@ def test_an_ingest_resumes_grows_and_loses_no_slide_to_a_bad_one(options, tmp_pa
     (source / "cut.svs").unlink()
     with pytest.raises(InputError, match=r"3.tif states no resolution.*--mpp"):
         ingest()
+    with pytest.raises(InputError, match="holds 3, which now states no resolution"):
+        ingest(skip_bad=True)
     with pytest.raises(InputError, match=r"other settings \(seed 0\)"):
         ingest(seed=1)
     (source / "0.tif").unlink()
     with pytest.raises(InputError, match="holds 0, which this command would leave out"):
         ingest(mpp=0.25)
+
+
+def test_first_labels_may_leave_out_a_slide(options, tmp_path):
+    for number in range(3):
+        write_case(tmp_path / f"slides/{number}.tif", number)
+    ingest_slides(tmp_path / "slides", tmp_path / "data", **options)
+    (labels := tmp_path / "labels.csv").write_text("slide,grade\n0,a\n1,b\n2,NA\n")
+    assert list(ingest_slides(tmp_path / "slides", tmp_path / "data", labels=labels, **options).ids) == ["0", "1"]
 
 
 def test_all_mistakes_come_together_and_nothing_is_written(tmp_path):

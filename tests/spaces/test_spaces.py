@@ -1,10 +1,12 @@
 import pytest
+from doc_examples import blocks
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histotune.data_io.errors import InputError
-from histotune.spaces import bundled_spaces, bundled_text, load_space
+from histotune.spaces import bundled_spaces, bundled_text, load_space, own_code
 from histotune.spaces.effective import effective
+from histotune.spaces.tasks import TASKS
 from histotune.spaces.tree import count, grid, parameters
 from histotune.spaces.yaml_file import dump_documents
 
@@ -158,3 +160,27 @@ def test_any_document_gives_a_space_that_round_trips_or_a_clear_error(tmp_path_f
     path.write_text(dump_documents(space.document))
     assert load_space(path).document == space.document
     assert count(space.tree) >= 1
+
+
+def test_set_resets_a_key_and_names_one_network_as_extends_does():
+    space = load_space("mil", ["training.learning_rate=null", "model.name=abmil"])
+    assert {(one.model.name, one.training.learning_rate) for one in space.corners()} == {("abmil", 2e-4)}
+
+
+def test_the_baseline_suits_a_setting_that_the_networks_share_and_a_date_is_a_label(load):
+    space = load("model: {dropout: 0.1, one_of: [{name: abmil, label: 2024-01-31}, {name: clam_sb}]}")
+    assert (space.baseline().model.name, space.baseline().model.dropout) == ("abmil", 0.1)
+    assert space.document["model"]["one_of"][0]["label"] == "2024-01-31"
+
+
+def test_own_configs_may_hold_lists_and_paths_but_no_capitals(tmp_path, monkeypatch):
+    monkeypatch.setitem(TASKS, "mil", TASKS["mil"])
+    monkeypatch.setattr(own_code, "_loaded", {})
+    source = "from pathlib import Path\n" + blocks("docs/extending.md", "python")[0]
+    (file := tmp_path / "mine.py").write_text(source.replace("    k: int", "    K: int"))
+    with pytest.raises(InputError, match=r"TopMean.K: .* lower case"):
+        own_code.load_code(file)
+    file.write_text(source.replace("    k: int", "    sizes: list[int] = []\n    file: Path = Path('a')\n    k: int"))
+    own_code.load_code(file)
+    config = effective(load_space({"model": {"name": "top_mean", "sizes": [16, 8]}}).baseline())
+    assert config["model"] == {"name": "top_mean", "sizes": [16, 8], "file": "a", "k": 3}

@@ -14,7 +14,6 @@ from .clam_gradient import ClamGradient
 
 class Clam(AttentionPooling):
     gated: ClassVar[bool] = True
-    branch_per_class: ClassVar[bool]
     gradient_type = ClamGradient
 
     dropout: float = Field(default=0.25, ge=0, lt=1)
@@ -36,8 +35,6 @@ class Clam(AttentionPooling):
 
 class ClamSb(Clam):
     """CLAM with a single attention branch: gated attention, and a loss that clusters the extreme instances."""
-
-    branch_per_class: ClassVar[bool] = False
 
     name: Literal["clam_sb"] = "clam_sb"
 

@@ -16,6 +16,7 @@ class Dsmil(NetworkConfig):
     """Dual-stream MIL: the best-scoring instance, and attention to the instances that resemble it."""
 
     stackable: ClassVar[bool] = True
+    branch_per_class: ClassVar[bool] = True
 
     name: Literal["dsmil"] = "dsmil"
     query: Literal["mlp", "linear"] = "mlp"
