@@ -51,8 +51,8 @@ def _estimate(best: Trial, estimate: dict[str, Any]) -> str:
 
 def _ties(tied: list[int], others: int) -> Iterator[str]:
     if tied:
-        of_others = counted(others, "other contender")
-        yield f"Of {of_others}, {len(tied)} cannot be told apart from the winner: {listing(tied)}."
+        of_others, trials = counted(others, "other contender"), "trials" if len(tied) > 1 else "trial"
+        yield f"Of {of_others}, {len(tied)} cannot be told apart from the winner: {trials} {listing(tied)}."
     elif others:
         yield "Every other contender is clearly behind the winner."
 
