@@ -89,7 +89,7 @@ def test_a_rerun_repeats_the_trial_and_scores_only_sealed_patients(journey):
     )
 
 
-def test_predictions_from_files_and_through_mlflow_equal_the_reruns(journey):
+def test_predictions_from_files_and_through_mlflow_equal_the_reruns(journey, request):
     import mlflow
 
     histotune("predict", journey.final, journey.files.source, "--out", journey.folder / "new.csv")
@@ -101,6 +101,8 @@ def test_predictions_from_files_and_through_mlflow_equal_the_reruns(journey):
 
     client, parents, _ = mlflow_runs(journey.folder / "runs")
     (logged,) = [run for run in parents if run.info.run_name == "final"]
+    # It also sets MLFLOW_TRACKING_URI, which later tests would follow.
+    request.addfinalizer(lambda: mlflow.set_tracking_uri(None))
     mlflow.set_tracking_uri(client.tracking_uri)
     model = mlflow.pyfunc.load_model(f"runs:/{logged.info.run_id}/model")
     through_mlflow = model.predict([dataset.array(0), dataset.array(1)])[column]

@@ -69,7 +69,7 @@ def test_a_search_that_is_killed_at_several_moments_ends_whole(space, bags, tmp_
         workers = [
             child
             for child in psutil.Process(command.pid).children(recursive=True)
-            if "Trainable" in child.name() + " ".join(child.cmdline())
+            if "ray::Worker" in child.name() + " ".join(child.cmdline())
         ]
         workers[0].kill()
         wait_until(lambda: len(search.finished()) == TRIALS)

@@ -58,7 +58,7 @@ def run(folder, dataset):
 def final(folder, dataset, run):
     export(run.path, folder / "best.yaml")
     refit = Refit(make_plan(load_space(folder / "best.yaml"), dataset), seeds=1)
-    refit.receive([jobs._train(job, threads=1, has_gpu=False) for job in refit.jobs()])
+    refit.receive([jobs._train(job, threads=1, gpu_share=0) for job in refit.jobs()])
     (folder / "final").mkdir()
     return folder / "final", write_final(refit, folder / "final")
 
