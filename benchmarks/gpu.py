@@ -36,7 +36,8 @@ TOLERANCES = {"float32": 0.01, "bfloat16": 0.15}
 
 
 def recipes(precision):
-    training = {"epochs": 2, "precision": precision}
+    # At the default rate the weights would hardly move, and a wrong gradient would pass.
+    training = {"epochs": 2, "learning_rate": 2e-3, "precision": precision}
     for config in REGISTERED:
         section = "model" if issubclass(config, NetworkConfig) else "augmentation"
         yield config().name, MilRecipe(**{section: config()}, training=training)
