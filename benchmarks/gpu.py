@@ -36,11 +36,11 @@ TOLERANCES = {"float32": 0.01, "bfloat16": 0.15}
 
 
 def recipes(precision):
-    # At the default rate the weights would hardly move, and a wrong gradient would pass.
-    training = {"epochs": 2, "learning_rate": 2e-3, "precision": precision}
+    training = {"epochs": 2, "precision": precision}
     for config in REGISTERED:
         section = "model" if issubclass(config, NetworkConfig) else "augmentation"
-        yield config().name, MilRecipe(**{section: config()}, training=training)
+        # At the default rate the weights would hardly move, and a wrong hand-derived gradient would pass.
+        yield config().name, MilRecipe(**{section: config()}, training=training | {"learning_rate": 2e-3})
     for backbone in ("test_resnet", "test_vit"):
         model = {"backbone": backbone, "weights": "random", "image_size": 32}
         yield backbone, MultiscaleRecipe(model=model, training=training | {"batch_size": 8})
