@@ -27,7 +27,7 @@ def evaluate(
         return
     print(f"{data}: {result['items']} {'synthetic ' * result['synthetic']}items of {result['patients']} patients")
     print_scores(result["metrics"], result["intervals"], result["ece_floor"])
-    print_next("predict", final, data, "--out", "predictions.csv", *(f"--code={file}" for file in code or ()))
+    print_next("predict", final, data, "--out", "predictions.csv", code=code)
 
 
 def predict(

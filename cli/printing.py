@@ -21,7 +21,8 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, allow_nan=False))
 
 
-def print_next(*words: object) -> None:
+def print_next(*words: object, code: Sequence[object] | None = None) -> None:
+    words += tuple(f"--code={file}" for file in code or ())
     print(f"\nNext: {shlex.join(['histotune', *map(str, words)])}")
 
 

@@ -47,7 +47,7 @@ def rerun(
         for final in finals:
             _print_final(final)
     first = out / "config-1" if (out / "config-1").exists() else out
-    print_next("predict", first, "INPUT", "--out", "predictions.csv", *(f"--code={file}" for file in code or ()))
+    print_next("predict", first, "INPUT", "--out", "predictions.csv", code=code)
 
 
 def _print_final(final: "Final") -> None:

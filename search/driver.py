@@ -17,9 +17,8 @@ from .racing import Referee, Stop
 from .recording import Recorder
 from .splits import blocks
 from .training import Failure, Report
-from .trial import ONE_CLASS, UNIFORM_ATTENTION, Trial
+from .trial import MAX_LOST_WORKERS, ONE_CLASS, UNIFORM_ATTENTION, Trial
 
-MAX_LOST_WORKERS = 3
 FAILURES_TO_GIVE_UP = 5
 _UNIFORM_ENTROPY = 0.999
 _log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from .nodes import Capacity, task_options
 from .session import may_span_nodes
 from .slots import Needs
 from .training import Assignment
+from .trial import MAX_LOST_WORKERS
 
 OnProgress = Callable[[int, int], None]
-_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def run_jobs(jobs: Sequence[Job], needs: Needs, on_progress: OnProgress | None =
             try:
                 members[index] += ray.get(done)
             except RayError as error:
-                if attempt == _ATTEMPTS or not isinstance(error, NodeDiedError | OutOfMemoryError | WorkerCrashedError):
+                is_lost = isinstance(error, NodeDiedError | OutOfMemoryError | WorkerCrashedError)
+                if attempt == MAX_LOST_WORKERS or not is_lost:
                     raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
                 waiting.append((index, piece, attempt + 1))
                 capacity.slots(len(waiting) + len(running), look_now=True)

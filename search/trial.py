@@ -37,5 +37,6 @@ class Trial:
     seconds: float = 0.0
 
 
+MAX_LOST_WORKERS = 3
 ONE_CLASS = "predicts one class"
 UNIFORM_ATTENTION = "uniform attention"

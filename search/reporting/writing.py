@@ -17,6 +17,7 @@ from ..mlflow_store import chosen_tracking_uri
 from ..record import LOCK_FILE, LOG_FILE, Run
 from ..storage import write_bytes
 from ..summary import status
+from ..trial import Trial
 from .content import Table, TableName
 from .page import build_page
 from .reruns import read_reruns
@@ -41,9 +42,9 @@ def report(
     `final` is a rerun's folder, which adds test scores and a t-SNE. `data` says where the dataset is, if it
     has moved. `on_note` is told of whatever had to be left out, such as an MLflow that does not answer.
     """
-    record = Run(run)
-    reruns = [] if final is None else read_reruns(Path(final), status(run))
-    dataset = _find_dataset(record, data)
+    record, before = Run(run), status(run)
+    reruns = [] if final is None else read_reruns(Path(final), before)
+    dataset = _winners_dataset(record, before.best) if data is None else _searched_dataset(record, data)
     notes = [_NO_DATASET] * (dataset is None and record.description.space["task"] == "mil")
     with _as_only_writer(record) as alone:
         if alone:
@@ -56,14 +57,15 @@ def report(
     return paths[0]
 
 
-def _find_dataset(run: Run, data: Dataset | Path | str | None) -> Dataset | None:
-    """A dataset that the user names must be the search's. By default it is the winner's, which may be gone."""
-    if data is None:
-        with suppress(InputError):
-            best = status(run.path).best
-            entry = run.description.datasets.get(best.config.get("dataset", "") if best else "")
-            return _find_dataset(run, entry["path"] if entry else run.description.dataset)
-        return None
+def _winners_dataset(run: Run, best: Trial | None) -> Dataset | None:
+    """None if it is gone or replaced."""
+    entry = run.description.datasets.get(best.config.get("dataset", "") if best else "")
+    with suppress(InputError):
+        return _searched_dataset(run, entry["path"] if entry else run.description.dataset)
+    return None
+
+
+def _searched_dataset(run: Run, data: Dataset | Path | str) -> Dataset:
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     if dataset.fingerprint not in run.description.fingerprints:
         raise InputError(

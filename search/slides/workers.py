@@ -82,7 +82,7 @@ class Workers:
 
         waiting = deque((name, 1) for name in tasks)
         while waiting or self._busy:
-            slots = self._capacity.slots(self._slides, look_now=True)
+            slots = self._capacity.slots(self._slides)
             if slots != self._slots and not self._busy:
                 self.stop()
                 self._slots, self._idle = slots, []
@@ -98,6 +98,7 @@ class Workers:
             except (RayActorError, OutOfMemoryError) as error:
                 if getattr(error, "actor_init_failed", False):
                     raise SearchFailed(f"A worker could not start: {error}") from error
+                self._capacity.slots(self._slides, look_now=True)
                 if attempt < _ATTEMPTS:
                     waiting.append((name, attempt + 1))
                     continue
