@@ -83,7 +83,7 @@ class Batches:
 
 
 def _round_up(lengths: Indices) -> Indices:
-    """To at most eight sizes per doubling: a bfloat16 product builds a new kernel for each new shape."""
+    """To at most eight sizes per doubling: each new shape costs a new bfloat16 kernel, or a new CUDA graph."""
     unit = 2 ** np.maximum(np.log2(lengths).astype(np.int64) - 3, 4)
     return -(-lengths // unit) * unit
 

@@ -16,11 +16,12 @@ from .averaging import TailAverage
 from .bag_means import BagMeans
 from .batches import Batches
 from .denormals import denormals_flushed
-from .network import NetworkConfig
+from .network import Gradient, NetworkConfig
 from .objective import Objective
 from .part import TrainingPart, shared_ranks
 from .plan import Augmentation, Source
 from .predictor import Predictor
+from .replay import Replayed
 from .seeding import seed_generators, seeded
 from .stack import Stack
 from .store import open_store
@@ -59,10 +60,9 @@ class Trainer:
 
     def _fit(self, stack: Stack, source: Source) -> Tensor:
         """Returns each split's mean loss over the last epoch."""
-        training, context, dtype = self.training, self.context, self.dtype
+        training, context = self.training, self.context
         batches = self._batches(source)
-        gradient = self.network.derived_gradient(stack, self.objective, dtype)
-        gradient = gradient or Autograd(stack, self.objective, dtype)
+        gradient = self._gradient(stack)
         average = TailAverage(stack.flat_weights, training.epochs * context.epoch_size, training.weight_averaging)
         total_loss = torch.zeros(len(stack.modules), device=self.device)
         for epoch in range(training.epochs):
@@ -78,11 +78,17 @@ class Trainer:
             _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training in epoch {epoch + 1}")
         return total_loss / context.epoch_size
 
+    def _gradient(self, stack: Stack) -> Gradient:
+        derived = self.network.derived_gradient(stack, self.objective, self.dtype)
+        if derived is None:
+            return Autograd(stack, self.objective, self.dtype)
+        return Replayed(derived, self.device) if self.device.type == "cuda" else derived
+
     def _batches(self, source: Source) -> Batches:
         unaugmented = all(isinstance(step, NoAugmentation) for step in self.augmentations)
         if self.network.reads_only_the_mean and unaugmented and self.training.max_instances is None:
             return Batches(source, [BagMeans()], self.training, self.dtype, round_lengths=False)
-        round_lengths = self.network.stackable and self.dtype == torch.bfloat16
+        round_lengths = self.network.stackable and (self.dtype == torch.bfloat16 or self.device.type == "cuda")
         return Batches(source, self.augmentations, self.training, self.dtype, round_lengths)
 
     def _source(self, splits: Sequence[Split]) -> Source:
