@@ -33,6 +33,22 @@ def lung_dataset(work):
     return Dataset(path)
 
 
+def stretched(lung, path, slides=300):
+    """Some of its slides at the MixUp-MIL paper's size: redrawn to 1024 instances, projected to 512, plus noise."""
+    if not path.exists():
+        random = np.random.default_rng(0)
+        projection = random.normal(size=(lung.feature_dim, 512)) / lung.feature_dim**0.5
+
+        def item(number):
+            bag = random.choice(lung.array(number) @ projection, 1024)
+            bag += random.normal(size=bag.shape) * bag.std(axis=0) / 2
+            label = lung.classes[lung.labels[number]]
+            return Item(lung.ids[number], str(lung.patients[number]), label, bag.astype(np.float32))
+
+        write_dataset(path, "bags", map(item, np.sort(random.permutation(len(lung))[:slides])), synthetic=True)
+    return Dataset(path)
+
+
 @dataclass
 class SmallCohort:
     lung: Dataset

@@ -34,12 +34,12 @@ def multilinear_mixup(bag):
     return alpha * bag[first] + (1 - alpha) * bag[second]
 
 
-def train_per_bag(network, bags, labels, epochs, mixup=False, learning_rate=2e-4, weight_decay=5e-3):
+def train_per_bag(network, bags, labels, epochs, augment=None, learning_rate=2e-4, weight_decay=5e-3):
     optimiser = torch.optim.Adam(network.parameters(), lr=learning_rate, betas=(0.5, 0.9), weight_decay=weight_decay)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs, 5e-6)
     for _ in range(epochs):
         for index in torch.randperm(len(bags)).tolist():
             optimiser.zero_grad()
-            network.loss(multilinear_mixup(bags[index]) if mixup else bags[index], labels[index]).backward()
+            network.loss(augment(bags[index]) if augment else bags[index], labels[index]).backward()
             optimiser.step()
         schedule.step()

@@ -19,7 +19,7 @@ from pathlib import Path
 import torch
 from mil_baselines import torchmil_version
 from mil_data import paper_sized, patient_splits, tcga_lung
-from mil_plain import PlainDsmil, bags_and_labels, train_per_bag
+from mil_plain import PlainDsmil, bags_and_labels, multilinear_mixup, train_per_bag
 
 from histotune.models.mil.networks.dsmil import Dsmil
 from histotune.models.mil.recipe import MilRecipe
@@ -70,7 +70,7 @@ def baseline_timer(new_network, dataset, split, mixup=False):
     epochs = max(1, BASELINE_STEPS // len(bags))
 
     def timer():
-        work = partial(train_per_bag, new_network(), bags, labels, epochs, mixup)
+        work = partial(train_per_bag, new_network(), bags, labels, epochs, multilinear_mixup if mixup else None)
         return milliseconds_per_bag(work, epochs * len(bags))
 
     return timer
