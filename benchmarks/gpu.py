@@ -1,113 +1,81 @@
-"""Check CUDA against the CPU for both tasks, and time the paper's 32 splits beside the per-bag loop on that GPU.
+"""Training on one GPU, beside the plain loops on that GPU. tests/models/test_cuda.py checks the results.
 
-    python benchmarks/gpu.py [--device cuda] [--epochs 200]
+    python benchmarks/gpu.py
 
-It runs from a bare checkout, on `models/` and `data_io/` alone. Exits 1 if results differ or 50x is missed.
+All data is synthetic and starts in host memory. Ours includes its set-up and prediction, and each time is that of a
+second run. Exits 1 if the paper's 32 splits are under 50 times as fast.
 """
 
-import argparse
-import importlib.util
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
-from types import ModuleType
-
-if importlib.util.find_spec("histotune") is None:
-    sys.modules["histotune"] = ModuleType("histotune")
-    sys.modules["histotune"].__path__ = [str(Path(__file__).parents[1])]
 
 import numpy as np
 import torch
-from mil_data import paper_sized, patient_splits
-from mil_plain import PlainDsmil, bags_and_labels, train_per_bag
+from image_plain import VIEWS, PlainNetwork, train_epoch
+from mil_data import paper_sized, patient_splits, skewed
+from mil_plain import PlainDsmil, bags_and_labels, multilinear_mixup, train_per_bag
 
 from histotune.data_io.writer import Item, write_dataset
-from histotune.models.fitting import fit
-from histotune.models.mil.network import NetworkConfig
 from histotune.models.mil.recipe import MilRecipe
-from histotune.models.mil.registry import REGISTERED
 from histotune.models.multiscale.recipe import MultiscaleRecipe
-from histotune.models.task import Context
+from histotune.models.task import Context, Split
 
 TARGET = 50
-# The largest difference from the CPU's float32 logits, as a share of the largest of those.
-TOLERANCES = {"float32": 0.01, "bfloat16": 0.15}
+BASELINE_STEPS = 640
 
 
-def recipes(precision):
-    training = {"epochs": 2, "precision": precision}
-    for config in REGISTERED:
-        section = "model" if issubclass(config, NetworkConfig) else "augmentation"
-        # At the default rate the weights would hardly move, and a wrong hand-derived gradient would pass.
-        yield config().name, MilRecipe(**{section: config()}, training=training | {"learning_rate": 2e-3})
-    for backbone in ("test_resnet", "test_vit"):
-        model = {"backbone": backbone, "weights": "random", "image_size": 32}
-        yield backbone, MultiscaleRecipe(model=model, training=training | {"batch_size": 8})
-
-
-def small_datasets(folder):
-    random = np.random.default_rng(0)
-    makers = {
-        "bags": lambda label: random.normal(label, size=(random.integers(20, 60), 32)).astype(np.float32),
-        "images": lambda label: (random.integers(150, size=(40, 40, 3)) + 100 * label).astype(np.uint8),
-    }
-    return {
-        kind: write_dataset(folder / kind, kind, (Item(str(n), str(n), "ab"[n % 2], make(n % 2)) for n in range(30)))
-        for kind, make in makers.items()
-    }
-
-
-def logits(recipe, dataset, splits, device):
-    context = Context(0, max(len(split.train) for split in splits), device)
-    return np.concatenate([one.logits for one in fit(recipe, dataset, splits, context) if one.fraction >= 1])
-
-
-def results_agree(folder, device):
-    datasets, agree = small_datasets(folder), []
-    for precision, tolerance in TOLERANCES.items():
-        for (name, exact), (_, recipe) in zip(recipes("float32"), recipes(precision), strict=True):
-            dataset = datasets[recipe.dataset_kind]
-            splits = patient_splits(dataset, 2)
-            expected = logits(exact, dataset, splits, "cpu")
-            difference = np.abs(logits(recipe, dataset, splits, device) - expected).max() / np.abs(expected).max()
-            agree.append(difference <= tolerance)
-            print(f"{name}, {precision}: {difference:.1e} {'ok' if agree[-1] else 'DIFFERS'}", flush=True)
-    return all(agree)
-
-
-def seconds(work, device):
-    """Of the second run. Ours returns its logits to the CPU, but the plain loop leaves work queued."""
+def seconds(work):
     for _ in range(2):
         began = time.perf_counter()
         work()
-        if device != "cpu":
-            torch.cuda.synchronize()
+        torch.cuda.synchronize()
     return time.perf_counter() - began
 
 
-def speed_ratio(folder, device, epochs):
-    dataset = paper_sized(folder / "paper")
-    splits = patient_splits(dataset, 32)
-    ours = seconds(lambda: logits(MilRecipe(training={"epochs": epochs}), dataset, splits, device), device)
+def compare_mil(title, dataset, count, epochs, mixup=False):
+    splits = patient_splits(dataset, count)
+    augmentation = {"name": "intra_mixup", "beta": 1} if mixup else []
+    recipe = MilRecipe(augmentation=augmentation, training={"epochs": epochs})
+    context = Context(0, max(len(split.train) for split in splits), "cuda")
+    ours = seconds(lambda: list(recipe.train(dataset, splits, context)))
     bags, labels = bags_and_labels(dataset, splits[0].train)
-    bags, labels = [bag.to(device) for bag in bags], labels.to(device)
-    network = PlainDsmil(dataset.feature_dim, 2, "mlp").to(device)
-    plain = len(splits) * seconds(lambda: train_per_bag(network, bags, labels, epochs), device)
-    print(f"32 splits, {epochs} epochs: {ours:.1f} s. The per-bag loop, 32 times one split: {plain:.1f} s.")
-    print(f"{plain / ours:.1f}x, against a target of {TARGET}x")
+    bags, labels, timed_epochs = [bag.cuda() for bag in bags], labels.cuda(), -(-BASELINE_STEPS // len(bags))
+    network, augment = PlainDsmil(dataset.feature_dim, 2, "mlp").cuda(), multilinear_mixup if mixup else None
+    plain = (
+        seconds(partial(train_per_bag, network, bags, labels, timed_epochs, augment)) / timed_epochs * epochs * count
+    )
+    print(f"| {title}{', MixUp' * mixup} | {count} | {epochs} | {plain:.0f} | {ours:.1f} | {plain / ours:.0f}x |")
     return plain / ours
 
 
+def compare_images(folder, count=1024, batch=128):
+    """The plain loop gets its views ready-made on the GPU, which no data loader could better."""
+    pixels = np.random.default_rng(0).integers(255, size=(count, 150, 150, 3), dtype=np.uint8)
+    dataset = write_dataset(folder, "images", (Item(str(n), str(n), "ab"[n % 2], one) for n, one in enumerate(pixels)))
+    items, recipe = np.arange(count), MultiscaleRecipe(model={"weights": "random"}, augmentation={"name": "flips"})
+    ours = seconds(partial(next, recipe.train(dataset, [Split(0, items, items[:0])], Context(0, count, "cuda"))))
+    network = PlainNetwork("resnet50", 2).cuda()
+    batches = [(torch.randn(VIEWS, batch, 3, 160, 160).cuda(), torch.arange(batch).cuda() % 2)] * (count // batch)
+    plain = seconds(partial(train_epoch, network, torch.optim.Adam(network.parameters(), 1e-4), batches))
+    print(f"\nResNet-50, images a second: plain loop {count / plain:.0f}, ours {count / ours:.0f}: {plain / ours:.1f}x")
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--epochs", type=int, default=200)
-    options = parser.parse_args()
+    torch.set_num_threads(1)
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
+    print("| Bags | Splits | Epochs | Per-bag loop (s) | Ours (s) | Ratio |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        agree = results_agree(Path(scratch), options.device)
-        fast = speed_ratio(Path(scratch), options.device, options.epochs) >= TARGET
-    return 0 if agree and fast else 1
+        paper = paper_sized(Path(scratch, "paper"))
+        ratio = compare_mil("1024 x 512", paper, 32, 200)
+        compare_mil("1024 x 512", paper, 32, 200, mixup=True)
+        compare_mil("1024 x 512", paper, 5, 200)
+        compare_mil("Median 42 x 192", skewed(Path(scratch, "short"), 400, 42, 300, 192, 2), 10, 20)
+        compare_mil("Median 4,000 x 1,024", skewed(Path(scratch, "long"), 100, 4000, 40_000, 1024, 2), 10, 20)
+        compare_images(Path(scratch, "images"))
+    return 0 if ratio >= TARGET else 1
 
 
 if __name__ == "__main__":

@@ -6,10 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import stats
 from sklearn.model_selection import StratifiedGroupKFold
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.models.task import Split
+
+
+# Slides, median and longest bag, features and classes.
+ODD_SIZES = {
+    "few and wide": (20, 60, 2000, 2560, 2),
+    "many": (10_000, 6, 500, 192, 30),
+    "long": (40, 500, 100_000, 384, 4),
+}
 
 
 def paper_sized(out):
@@ -17,6 +26,22 @@ def paper_sized(out):
     random = np.random.default_rng(0)
     bags = (np.abs(random.standard_normal((1024, 512), dtype=np.float32)) for _ in range(40))
     items = (Item(f"s{n}", f"p{n}", "ab"[n % 2], bag) for n, bag in enumerate(bags))
+    return write_dataset(out, "bags", items, synthetic=True)
+
+
+def skewed_bags(slides, median, longest, features, classes, seed=0):
+    """Synthetic (bag, class) pairs. Lengths are log-normal quantiles up to `longest`, and the first bag has one row."""
+    random = np.random.default_rng(seed)
+    normal = stats.norm.ppf((np.arange(slides) + 0.5) / slides)
+    lengths = np.rint(median * (longest / median) ** (normal / normal.max())).astype(int).clip(min=1)
+    for number, length in enumerate([1, *random.permutation(lengths[1:])]):
+        bag = random.standard_normal((length, features), dtype=np.float32)
+        bag[::4, number % classes] += 2
+        yield bag, number % classes
+
+
+def skewed(out, *shape):
+    items = (Item(f"s{n}", f"p{n}", f"c{label}", bag) for n, (bag, label) in enumerate(skewed_bags(*shape)))
     return write_dataset(out, "bags", items, synthetic=True)
 
 

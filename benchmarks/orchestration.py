@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from tune_peer import tune_search
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import search
@@ -47,8 +48,6 @@ def ours(folder, trials):
 
 def peer(folder, trials):
     from ray import tune
-    from ray.air.integrations.mlflow import MLflowLoggerCallback
-    from ray.tune.search.optuna import OptunaSearch
 
     finishes = []
 
@@ -56,18 +55,13 @@ def peer(folder, trials):
         def on_trial_complete(self, **_):
             finishes.append(time.perf_counter())
 
-    store = Store(None, folder)
-    store.client.create_experiment("peer", (folder / "artifacts").as_uri())
-    tune.Tuner(
-        lambda config: {"accuracy": config["weight"]},
-        param_space={"weight": tune.uniform(0.1, 0.9), "rate": tune.loguniform(1e-4, 1e-2)},
-        tune_config=tune.TuneConfig("max", "accuracy", OptunaSearch(), num_samples=trials, max_concurrent_trials=1),
-        run_config=tune.RunConfig(
-            storage_path=str(folder),
-            verbose=0,
-            callbacks=[MLflowLoggerCallback(store.uri, experiment_name="peer"), Clock()],
-        ),
-    ).fit()
+    def space(trial):
+        trial.suggest_float("weight", 0.1, 0.9)
+        trial.suggest_float("rate", 1e-4, 1e-2, log=True)
+
+    tune_search(
+        lambda config, data: {"score": config["weight"]}, None, space, folder, trials, callbacks=[Clock()], at_once=1
+    )
     return (time.perf_counter() - finishes[0]) / (trials - 1)
 
 

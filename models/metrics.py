@@ -66,7 +66,8 @@ class Scores:
     ) -> None:
         self._labels = labels
         self._probabilities = probabilities
-        self._weights = np.ones((1, len(labels))) if weights is None else weights
+        # Each case's weights lie together, as the sparse products read them.
+        self._weights = np.ones((1, len(labels))) if weights is None else np.asfortranarray(weights)
         self._bins = bins
         self._classes = probabilities.shape[1]
         self._positive_classes = [1] if self._classes == 2 else range(self._classes)
@@ -80,7 +81,7 @@ class Scores:
     @cached_property
     def confusion(self) -> Floats:
         """(weightings, true class, predicted class)"""
-        cells = self._sum_by(self._labels * self._classes + self._predicted, self._classes**2, self._weights)
+        cells = self._sum_by(self._labels * self._classes + self._predicted, self._classes**2)
         return cells.reshape(-1, self._classes, self._classes)
 
     def _accuracy(self) -> Floats:
@@ -96,7 +97,7 @@ class Scores:
 
     def _ece(self) -> Floats:
         confidence = self._probabilities.max(axis=1)
-        gaps = self._weights * ((self._predicted == self._labels) - confidence)
+        gaps = (self._predicted == self._labels) - confidence
         by_bin = self._sum_by(confidence_bins(confidence, self._bins), self._bins, gaps)
         return np.abs(by_bin).sum(axis=1) / self._weights.sum(axis=1)
 
@@ -146,26 +147,32 @@ class Scores:
 
     @cached_property
     def _class_weighted(self) -> Floats:
-        """Precision, recall and F1. Each weighting gets classes of its own, so one call serves all."""
-        from sklearn.metrics import precision_recall_fscore_support
-
-        weighting, true, predicted = np.indices(self.confusion.shape).reshape(3, -1)
-        by_class = precision_recall_fscore_support(
-            weighting * self._classes + true,
-            weighting * self._classes + predicted,
-            sample_weight=self.confusion.ravel(),
-            zero_division=0,  # pyright: ignore[reportArgumentType]
-        )
-        *values, support = np.reshape(np.array(by_class), (4, -1, self._classes))
-        return (np.array(values) * support).sum(axis=2) / support.sum(axis=1)
+        """Precision, recall and F1, as scikit-learn gives them with `average="weighted"`."""
+        right = np.diagonal(self.confusion, axis1=1, axis2=2)
+        support, predicted = self.confusion.sum(axis=2), self.confusion.sum(axis=1)
+        by_class = np.nan_to_num(right / np.array([predicted, support, (predicted + support) / 2]))
+        return (by_class * support).sum(axis=2) / support.sum(axis=1)
 
     def _by_threshold(self, positive: int, groups: Integers) -> tuple[Floats, Floats, Integers]:
-        """The weight of each side at each falling threshold of each group in turn, and the threshold's group."""
+        """The weight of each side at each falling threshold of each group in turn, and the threshold's group.
+
+        Neighbouring thresholds that hold only negatives are joined, which leaves few for a rare class.
+        """
+        is_negative = self._labels != positive
         rank = np.unique(-self._probabilities[:, positive], return_inverse=True)[1]
         keys, threshold = np.unique(groups * len(rank) + rank, return_inverse=True)
-        sides = self._sum_by(threshold + len(keys) * (self._labels != positive), 2 * len(keys), self._weights)
-        return sides[:, : len(keys)], sides[:, len(keys) :], keys // len(rank)
+        group, has_positive = keys // len(rank), np.bincount(threshold, ~is_negative) > 0
+        is_new = has_positive | np.roll(has_positive, 1) | (np.diff(group, prepend=-1) > 0)
+        count = int(is_new.sum())
+        sides = self._sum_by((is_new.cumsum() - 1)[threshold] + count * is_negative, 2 * count)
+        return sides[:, :count], sides[:, count:], group[is_new]
 
-    @staticmethod
-    def _sum_by(groups: Integers, count: int, values: Floats) -> Floats:
-        return np.array([np.bincount(groups, row, count) for row in values], dtype=np.float64)
+    def _sum_by(self, groups: Integers, count: int, values: Floats | None = None) -> Floats:
+        """(weightings, count): each group's weight, or its weighted sum of `values`."""
+        from scipy.sparse import csc_array
+
+        cases = len(groups)
+        members = csc_array(
+            (np.ones(cases) if values is None else values, groups, np.arange(cases + 1)), (count, cases)
+        )
+        return (members @ self._weights.T).T

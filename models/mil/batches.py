@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ...data_io.dataset import Indices
 from .part import TrainingPart
-from .plan import Augmentation, Bags, Rows, Source, ranges
+from .plan import Augmentation, Bags, Rows, Source
 from .training import MilTraining
 
 
@@ -66,10 +65,10 @@ class Batches:
         upload = self._source.upload
         lengths = np.stack([plan.lengths for plan in plans])
         widths = _round_up(lengths.max(axis=0)) if self._round_lengths else lengths.max(axis=0)
-        positions, mask = _padded_layout(lengths, widths)
+        positions, mask = _padded_layout(self._source, lengths, widths)
         sizes = (widths * len(plans)).tolist()
-        compute = self._source.bind(Rows.join([plan.rows for plan in plans]).take(positions), sizes)
-        masks = upload(mask).split(sizes)
+        compute = self._source.bind(Rows.join([plan.rows for plan in plans]), positions, sizes)
+        masks = mask.split(sizes)
         targets = upload(np.stack([plan.targets for plan in plans], axis=1))
         keys = np.stack([part.random.integers(2**32, size=len(sizes)) for part in self._source.parts], axis=1)
         for step, (target, key) in enumerate(zip(targets.unbind(), upload(keys).unbind(), strict=True)):
@@ -88,10 +87,16 @@ def _round_up(lengths: Indices) -> Indices:
     return -(-lengths // unit) * unit
 
 
-def _padded_layout(lengths: Indices, widths: Indices) -> tuple[Indices, NDArray[np.bool_]]:
-    """For each slot by (step, split, instance): its row among the joined plans, and whether it is real."""
+def _padded_layout(source: Source, lengths: Indices, widths: Indices) -> tuple[Tensor, Tensor]:
+    """For each slot by (step, split, instance): its row among the joined plans, and whether it is real.
+
+    It is worked out on the device, since a host takes longer over it than a GPU does over the steps.
+    """
     starts = np.cumsum(lengths).reshape(lengths.shape) - lengths
     slots = np.repeat(widths, len(lengths))
-    offsets = ranges(np.zeros_like(slots), slots)
-    mask = offsets < np.repeat(lengths.T, slots)
-    return np.repeat(starts.T, slots) + offsets * mask, mask
+    by_bag = source.upload(np.stack([slots, np.cumsum(slots) - slots, starts.T.ravel(), lengths.T.ravel()]))
+    bag_of_slot = torch.repeat_interleave(by_bag[0], output_size=int(slots.sum()))
+    first_slot, first_row, length = (values.index_select(0, bag_of_slot) for values in by_bag[1:])
+    offsets = torch.arange(len(bag_of_slot), device=by_bag.device).sub_(first_slot)
+    mask = offsets < length
+    return offsets.mul_(mask).add_(first_row), mask

@@ -29,8 +29,10 @@ class AugmentationConfig(Augmentation):
         """
 
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:
-        store = part.store
-        features = Source(store, [part]).bind(bags.rows, [int(bags.lengths.sum())])(0)[0].float()
+        store, count = part.store, int(bags.lengths.sum())
+        features = (
+            Source(store, [part]).bind(bags.rows, torch.arange(count, device=store.device), [count])(0)[0].float()
+        )
         with seeded(int(part.random.integers(2**63)), store.device), torch.no_grad():
             if id(self) not in part.modules:
                 part.modules[id(self)] = self.build(store.dataset.feature_dim).to(store.device)

@@ -44,19 +44,21 @@ class Source:
         """(splits, 1, features): the standard deviation over each training part."""
         return self._per_split([part.moments[1] for part in self.parts])
 
-    def bind(self, rows: "Rows", sizes: list[int]) -> Callable[[int], Tensor]:
-        """Move the formula's arrays to the device, and give the function from a step to its `sizes[step]` rows."""
-        device = self.store.index_device if rows.formula is Source.stored else None
-        inputs = [
-            self.bind(values, sizes)
-            if isinstance(values, Rows)
-            else (values if isinstance(values, Tensor) else self.upload(values, device)).split(sizes).__getitem__
-            for values in rows.inputs
-        ]
+    def bind(self, rows: "Rows", positions: Tensor, sizes: list[int]) -> Callable[[int], Tensor]:
+        """The function from a step to its instances of `rows`: those at the next `sizes[step]` of `positions`."""
+        device = self.store.index_device if rows.formula is Source.stored else self.store.device
+
+        def bound(values: Any) -> Callable[[int], Tensor]:
+            if isinstance(values, Rows):
+                return self.bind(values, positions, sizes)
+            tensor = values if isinstance(values, Tensor) else self.upload(values)
+            return tensor.index_select(0, positions).to(device).split(sizes).__getitem__
+
+        inputs = [bound(values) for values in rows.inputs]
         return lambda step: rows.formula(self, *[values(step) for values in inputs])
 
-    def upload(self, values: NDArray[Any], device: torch.device | None = None) -> Tensor:
-        device = device or self.store.device
+    def upload(self, values: NDArray[Any]) -> Tensor:
+        device = self.store.device
         tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
         # From pinned memory the copy does not wait for the steps that are still queued.
         return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor

@@ -75,7 +75,9 @@ class Trainer:
                 average.after_step()
                 if is_last and loss is not None:
                     total_loss += loss
-            _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training in epoch {epoch + 1}")
+            # A check waits for a GPU's queue to empty, so they grow rarer.
+            if is_last or (epoch + 1).bit_count() == 1:
+                _require_finite(stack.flat_weights.sum() + total_loss.sum(), f"Training up to epoch {epoch + 1}")
         return total_loss / context.epoch_size
 
     def _gradient(self, stack: Stack) -> Gradient:

@@ -63,6 +63,7 @@ class Feed:
         # Upright activations that are kept make their pixels needless.
         once = self.backbone.has_frozen_part and not orientations.any()
         pixels = self._cut(box, items) if once else self._kept_pixels(box, items)
+        pixels = pixels.to(self.backbone.device)
         return self.backbone.frozen_part(orient(pixels, orientations) if orientations.any() else pixels)
 
     def _centred_pixels(self, items: Indices) -> Tensor:

@@ -37,7 +37,7 @@ class MultiscaleTraining(Config):
     precision: Precision = "auto"
     """The format of the backbone's products. `auto` takes bfloat16 where the hardware has it."""
     memory_gb: float = Field(default=8.0, gt=0)
-    """The memory to plan a trial for. It sets gradient checkpointing and the cache, not the result."""
+    """The memory to plan a trial for, and its least share of a GPU. It affects the speed, not the result."""
 
     def ignored(self) -> dict[str, str]:
         return {"beta2": "SGD keeps no squared gradients"} if self.optimiser == "sgd" else {}

@@ -75,9 +75,8 @@ def _train_within_memory(
     """Out of memory, start again on a smaller budget, which recomputes more and gives the same weights."""
     reported = 0
     for share in _SHARES_OF_MEMORY:
-        training = recipe.training.model_copy(update={"memory_gb": recipe.training.memory_gb * share})
         try:
-            epochs = Trainer(recipe.model_copy(update={"training": training}), dataset, split, context).run()
+            epochs = Trainer(recipe, dataset, split, context, share).run()
             for progress in islice(epochs, reported, None):
                 reported += 1
                 yield progress

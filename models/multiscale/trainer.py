@@ -11,6 +11,7 @@ import torch
 from torch.nn.functional import one_hot
 
 from ...data_io.dataset import Dataset, Indices
+from ..memory import available_gpu_memory
 from ..task import Context, Diverged, Progress, Split
 from .cache import PROCESS_CACHE
 from .checkpointing import Checkpointing, activation_bytes
@@ -29,7 +30,10 @@ _BYTES_PER_PARAMETER = 28
 
 
 class Trainer:
-    def __init__(self, recipe: "MultiscaleRecipe", dataset: Dataset, split: Split, context: Context) -> None:
+    def __init__(
+        self, recipe: "MultiscaleRecipe", dataset: Dataset, split: Split, context: Context, share_of_memory: float = 1
+    ) -> None:
+        self.share_of_memory = share_of_memory
         self.recipe, self.dataset, self.split, self.context = recipe, dataset, split, context
         self.device = torch.device(context.device)
         # Separate streams, so that configs which differ in augmentation still see the same batches.
@@ -59,13 +63,16 @@ class Trainer:
 
     def _plan_memory(self) -> Checkpointing:
         """Activations come first; the cache gets what they leave, up to half of the budget."""
-        budget = self.recipe.training.memory_gb * 1e9
+        budget = self.share_of_memory * self.recipe.memory_bytes
         parameters = sum(parameter.numel() for parameter in self.network.modules.parameters())
-        free = budget - _PROCESS_BYTES - _BYTES_PER_PARAMETER * parameters
+        state = _BYTES_PER_PARAMETER * parameters
+        free, on_gpu = budget - _PROCESS_BYTES - state, self.device.type == "cuda"
+        # Recomputing halves the speed, and nothing else can use the rest of a trial's share of a GPU.
+        room = self.share_of_memory * available_gpu_memory(self.device) - state if on_gpu else free
         images = math.ceil(self.context.epoch_size / self.batches)
         view_bytes = images * activation_bytes(self.network.backbone)
-        plan = Checkpointing.within(free, view_bytes, self.recipe.model.views)
-        PROCESS_CACHE.start_session(int(np.clip(free - plan.expected_bytes, 0, budget / 2)))
+        plan = Checkpointing.within(room, view_bytes, self.recipe.model.views)
+        PROCESS_CACHE.start_session(int(np.clip(free - (0 if on_gpu else plan.expected_bytes), 0, budget / 2)))
         return plan
 
     def _train_epoch(self) -> dict[str, float]:

@@ -39,12 +39,11 @@ def cut_view(pixels: NDArray[np.uint8], box: Box, size: int) -> Tensor:
 
 def orient(images: Tensor, orientations: NDArray[np.int64]) -> Tensor:
     """Turn each of (images, ..., size, size) by 0 to 3 quarters; orientations 4 to 7 also mirror it."""
-    return torch.stack(
-        [
-            (image.flip(-1) if orientation >= 4 else image).rot90(orientation % 4, (-2, -1))
-            for image, orientation in zip(images, orientations.tolist(), strict=True)
-        ]
-    )
+    turned = torch.empty_like(images)
+    for orientation in np.unique(orientations).tolist():
+        alike = torch.from_numpy(np.flatnonzero(orientations == orientation)).to(images.device)
+        turned[alike] = (images[alike].flip(-1) if orientation >= 4 else images[alike]).rot90(orientation % 4, (-2, -1))
+    return turned
 
 
 def _pixel_range(start: float, share: float, length: int) -> slice:

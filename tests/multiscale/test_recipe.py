@@ -133,7 +133,7 @@ def test_out_of_memory_starts_again_on_a_smaller_budget_with_the_same_result(tin
     run, budgets = Trainer.run, []
 
     def run_if_small(trainer):
-        budgets.append(trainer.recipe.training.memory_gb)
+        budgets.append(trainer.share_of_memory)
         if len(budgets) == 1:
             raise torch.OutOfMemoryError
         return run(trainer)
