@@ -12,7 +12,6 @@ from sklearn.model_selection import StratifiedGroupKFold
 from histotune.data_io.writer import Item, write_dataset
 from histotune.models.task import Split
 
-
 # Slides, median and longest bag, features and classes.
 ODD_SIZES = {
     "few and wide": (20, 60, 2000, 2560, 2),

@@ -20,7 +20,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score the frozen model on another cohort."""
-    with Meter("models") as meter:
+    with Meter("steps") as meter:
         result = api.evaluate(final, data, ids_collide=ids_collide, on_progress=meter)
     if as_json:
         print_json(result)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..data_io.errors import counted
 from .progress import Meter, duration
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def print_dataset(summary: Mapping[str, Any]) -> None:
     width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
-    print(f"{summary['items']} {summary['kind']}{width}, {summary['patients']} patients")
+    print(f"{counted(summary['items'], summary['kind'][:-1])}{width}, {counted(summary['patients'], 'patient')}")
     print("Classes:", ", ".join(f"{name} {count}" for name, count in summary["classes"].items()) or "none")
     print(f"Fingerprint: {summary['fingerprint']}")
     for note in summary["notes"]:

@@ -14,10 +14,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import Line, read_sheets
+from .cells import is_numbered_header, numbers, read_sheets
 from .coordinates import Coordinates
 from .errors import InputError, listing
-from .sources import BadFileError, Content
+from .sources import BadFileError, Content, blaming_the_file
 
 MAX_BAG_VALUES = 2**31 - 1
 _FEATURE_KEYS = ("features", "feats")
@@ -31,14 +31,10 @@ def read_bag(path: Path, *, rows: int | None = None) -> Content:
     """The features as (instances, width) float16 or float32. `rows` reads only the first few."""
     readers = {".h5": _read_h5, ".hdf5": _read_h5, ".npy": _read_npy, ".csv": _read_csv}
     try:
-        content = readers.get(path.suffix.lower(), _read_pt)(path, rows)
-    except (BadFileError, MemoryError):
-        raise
+        with blaming_the_file():
+            content = readers.get(path.suffix.lower(), _read_pt)(path, rows)
     except InputError as error:
         raise BadFileError(f"is not a table of numbers: {str(error).rstrip('.')}") from error
-    except Exception as error:  # Each parser has its own ways to fail on a broken file.
-        cause = str(error).partition("\n")[0][:160] or type(error).__name__
-        raise BadFileError(f"cannot be read, and may be truncated ({cause})") from error
     if folder := _TRIDENT_FOLDER.search(path.absolute().parent.as_posix()):
         content = replace(content, provenance={"encoder": folder[1]} | content.provenance)
     return content
@@ -60,25 +56,6 @@ def as_bag(values: Any, rows: int | None = None) -> NDArray[Any]:
     if not _is_finite(bag):
         raise BadFileError("holds NaN or infinity")
     return bag
-
-
-def numbers(line: Line) -> NDArray[np.float64]:
-    """The cells of a table's line as features. Without any decimal point, commas are decimal commas."""
-    number, cells = line
-    joined = "".join(cells)
-    try:
-        decimal_comma = "," in joined and "." not in joined
-        return np.array([cell.replace(",", ".") for cell in cells] if decimal_comma else cells, np.float64)
-    except ValueError as error:
-        raise InputError(f"line {number}: {error}") from error
-
-
-def is_numbered_header(line: Line) -> bool:
-    """pandas, and so DSMIL, heads a table with the column numbers, which would pass for an instance."""
-    try:
-        return np.array_equal(numbers(line), np.arange(len(line[1])))
-    except InputError:
-        return False
 
 
 def _is_finite(bag: NDArray[Any]) -> bool:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import chardet
 import clevercsv
+import numpy as np
+from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from .errors import InputError
@@ -55,6 +57,25 @@ def read_sheets(path: Path) -> list[Sheet]:
         return _workbook_sheets(path) if is_workbook else [_text_sheet(path)]
     except (OSError, UnicodeError, CalamineError, clevercsv.Error) as error:
         raise InputError(f"{path} cannot be read as a table ({error}). Save it as CSV in UTF-8.") from error
+
+
+def numbers(line: Line) -> NDArray[np.float64]:
+    """The cells of a table's line as features. Without any decimal point, commas are decimal commas."""
+    number, cells = line
+    joined = "".join(cells)
+    try:
+        decimal_comma = "," in joined and "." not in joined
+        return np.array([cell.replace(",", ".") for cell in cells] if decimal_comma else cells, np.float64)
+    except ValueError as error:
+        raise InputError(f"line {number}: {error}") from error
+
+
+def is_numbered_header(line: Line) -> bool:
+    """pandas, and so DSMIL, heads a table with the column numbers, which would pass for an instance."""
+    try:
+        return np.array_equal(numbers(line), np.arange(len(line[1])))
+    except InputError:
+        return False
 
 
 def _workbook_sheets(path: Path) -> list[Sheet]:

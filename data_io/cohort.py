@@ -1,5 +1,6 @@
 """Who is in a dataset: each item's label, patient, site and sides, settled before any array is read."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -105,7 +106,12 @@ def _patients(
     known = known_patients(sources, stated, findings)
     if options.bag_per_patient and not known:
         raise InputError("--bag-per-patient needs patients, and nothing gives them. Name their --patient-column.")
-    return {source.id: known.get(source.id, source.id) for source in sources}
+    patients = {source.id: known.get(source.id, source.id) for source in sources}
+    if options.bag_per_patient:
+        labelled = Counter(patient for patient, _ in {(patients[item], annotations[item].label) for item in patients})
+        if mixed := sorted(patient for patient, labels in labelled.items() if labels > 1):
+            raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")
+    return patients
 
 
 def _sites(

@@ -18,6 +18,7 @@ from .coordinates import Coordinates
 from .errors import InputError, counted, listing
 from .findings import Skipped
 from .hashing import content_hash, fingerprint
+from .table_file import fold_columns, read_arrow
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "dataset.json"
@@ -65,7 +66,7 @@ class Dataset:
             self.skipped = tuple(Skipped(**entry) for entry in description["skipped"])
             self._import_notes: list[str] = list(description["notes"])
         with self._reading(ITEMS_FILE):
-            self.items = pa.ipc.open_file((self.path / ITEMS_FILE).read_bytes()).read_all()
+            self.items = read_arrow(self.path / ITEMS_FILE)
             self.items.validate(full=True)
 
     def __len__(self) -> int:
@@ -111,8 +112,7 @@ class Dataset:
     @cached_property
     def folds(self) -> tuple[Fold, ...]:
         """The partitions that came with the data. Train and test folders give one."""
-        names = [name for name in self.items.column_names if name.startswith("fold_")]
-        parts = [np.array(self.items[name].to_pylist()) for name in names]
+        parts = map(np.array, fold_columns(self.items))
         return tuple(Fold(*(np.flatnonzero(part == side) for side in SIDES)) for part in parts)
 
     @property

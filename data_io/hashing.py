@@ -9,6 +9,8 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
+from .table_file import fold_columns
+
 
 def content_hash(array: NDArray[Any]) -> str:
     """A hash of shape and values, which stays the same when a mixed cohort widens float16 to float32."""
@@ -21,8 +23,7 @@ def content_hash(array: NDArray[Any]) -> str:
 
 def fingerprint(classes: Sequence[str], items: pa.Table) -> str:
     """A hash of all that a search's results depend on, and of nothing else."""
-    folds = [name for name in items.column_names if name.startswith("fold_")]
-    columns = [items[name].to_pylist() for name in ("id", "patient", "site", "content_hash", *folds)]
+    columns = [items[name].to_pylist() for name in ("id", "patient", "site", "content_hash")] + fold_columns(items)
     # Spreadsheets turn True into TRUE, and labels that differ only in case are one class.
     labels = [[name and name.casefold() for name in names] for names in (classes, items["label"].to_pylist())]
     return xxhash.xxh3_128_hexdigest(json.dumps([columns, labels]).encode())

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from .sources import BadFileError, Content, Source
+from .sources import BadFileError, Content, Source, blaming_the_file
 
 MAX_PIXELS = 80_000_000
 DEFAULT_MAX_SIDE = 1024
@@ -41,16 +41,13 @@ def _white_level(sources: Sequence[Source]) -> int | None:
 
 def read_image(path: Path, *, max_side: int | None = DEFAULT_MAX_SIDE, white_level: int = _WHITE_16_BIT) -> Content:
     """The result depends on this file and the options alone, so that prediction sees an image as training did."""
-    try:
-        with Image.open(path, formats=_FORMATS) as opened:
-            _require_one_small_image(opened)
-            image, remarks = _eight_bit(ImageOps.exif_transpose(opened), white_level)
-    except (BadFileError, MemoryError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise _too_large() from error
-    except Exception as error:  # Each decoder has its own ways to fail on a broken file.
-        raise BadFileError(f"cannot be read as PNG, JPEG or TIFF, and may be truncated ({error})") from error
+    with blaming_the_file():
+        try:
+            with Image.open(path, formats=_FORMATS) as opened:
+                _require_one_small_image(opened)
+                image, remarks = _eight_bit(ImageOps.exif_transpose(opened), white_level)
+        except Image.DecompressionBombError as error:
+            raise _too_large() from error
     if max_side and max(image.size) > max_side:
         image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
         remarks += (f"scaled down to a longer side of {max_side} pixels",)

@@ -2,8 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from .dataset import Dataset, Kind
 from .errors import InputError, counted, listing
 from .findings import Findings, Skipped
 from .patient_bags import one_bag_per_patient
+from .reading import read_ahead
 from .sources import BadFileError, Content
 from .writer import Item, write_dataset
 
@@ -36,13 +36,15 @@ class Importer:
     allow_copies: bool = False
     on_progress: Progress | None = None
     bag_per_patient: bool = False
+    uniform: bool = False
+    """Whether all bags are known to have one width, type and encoder."""
     _dtype: np.dtype[Any] | None = None
     _owners: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
         """`options` are those of `write_dataset`."""
         deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.findings.problems else float("inf")
-        members = self._survey(cohort.members, deadline) if self.kind == "bags" else cohort.members
+        members = self._survey(cohort.members, deadline) if self.kind == "bags" and not self.uniform else cohort.members
         if self.bag_per_patient:
             members = sorted(members, key=lambda member: member.patient)
         with closing(self._items(members, deadline)) as items:
@@ -97,7 +99,8 @@ class Importer:
         remarks: Counter[str] = Counter()
         placed = 0
         deadline += _SECONDS_TO_FIND_MORE
-        for done, (member, reading) in enumerate(_read_ahead(members), start=1):
+        readings = read_ahead(lambda member: member.source.read(), members, _READ_AHEAD, _READ_AHEAD)
+        for done, (member, reading) in enumerate(readings, start=1):
             try:
                 content = reading.result()
                 item = self._item(member, content)
@@ -135,14 +138,3 @@ class Importer:
         else:
             remedy = "Replace or remove it" + ("" if self.allow_copies else ", or leave it out with --skip-bad")
             self.findings.problems.append(f"{source.place} {fault}. {remedy}.")
-
-
-def _read_ahead(members: Sequence[Member]) -> Iterator[tuple[Member, Future[Content]]]:
-    """Reading overlaps with writing, and only a few items are ever in memory."""
-    with ThreadPoolExecutor(_READ_AHEAD) as pool:
-        pending: deque[tuple[Member, Future[Content]]] = deque()
-        for member in members:
-            pending.append((member, pool.submit(member.source.read)))
-            if len(pending) > _READ_AHEAD:
-                yield pending.popleft()
-        yield from pending

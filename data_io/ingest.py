@@ -1,5 +1,6 @@
 """Making a dataset from the files that a user already has."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -47,7 +48,7 @@ def ingest_features(
     Raises one InputError that lists every problem, and then leaves nothing behind.
     """
     columns = ColumnOptions(id_column, label_column, patient_column, site_column)
-    options = replace(cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
+    options = cohort_options(labels, columns, classes, splits, drop_leaked, bag_per_patient=bag_per_patient)
     findings, source = Findings(), _path(source)
     sources, own_table = [], None
     with findings.collecting():
@@ -132,15 +133,17 @@ def cohort_options(
     splits: Location | None,
     drop_leaked: bool,
     patient_pattern: str | None = None,
+    bag_per_patient: bool = False,
 ) -> CohortOptions:
     tables = [labels] if isinstance(labels, str | Path) else labels or ()
     return CohortOptions(
         labels=[_path(table) for table in tables],
         columns=columns,
-        classes=classes.split(",") if isinstance(classes, str) else classes,
+        classes=next(csv.reader([classes], skipinitialspace=True)) or [""] if isinstance(classes, str) else classes,
         splits=_path(splits) if splits else None,
         drop_leaked=drop_leaked,
         patient_pattern=patient_pattern,
+        bag_per_patient=bag_per_patient,
     )
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .bag_files import as_bag, is_numbered_header, numbers
-from .cells import Line, read_sheets
+from .bag_files import as_bag
+from .cells import Line, is_numbered_header, numbers, read_sheets
 from .columns import ID_NAMES, LABEL_NAMES, ColumnOptions, choose_id_column
 from .errors import InputError, listing
 from .findings import Findings

@@ -5,20 +5,14 @@ from itertools import groupby
 
 import numpy as np
 
-from .errors import InputError, listing
 from .writer import Item
 
 
 def one_bag_per_patient(items: Iterable[Item]) -> Iterator[Item]:
     """`items` come in order of patient. Coordinates are dropped: they mean nothing across slides."""
-    mixed = []
     for patient, group in groupby(items, key=lambda item: item.patient):
         slides = list(group)
-        if len({slide.label for slide in slides}) > 1:
-            mixed.append(patient)
         # --drop-leaked leaves a patient's slides on one side of a fold, or on none.
         parts = tuple(next(filter(None, sides), None) for sides in zip(*(slide.parts for slide in slides), strict=True))
         bag = np.concatenate([slide.array for slide in slides])
         yield Item(patient, patient, slides[0].label, bag, slides[0].site, parts)
-    if mixed:
-        raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,17 @@ _UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 
 class BadFileError(Exception):
     """A file that cannot be an item. The message continues a sentence that starts with its name."""
+
+
+@contextmanager
+def blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (BadFileError, InputError, MemoryError):
+        raise
+    except Exception as error:  # Each decoder has its own ways to fail on a broken file.
+        cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
+        raise BadFileError(f"cannot be read, and may be truncated ({cause})") from error
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from .findings import Findings
 from .folders import new_folder
 from .hashing import content_hash, fingerprint
 from .ids import natural_order
+from .table_file import table_bytes
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ def write_dataset(
     findings = findings or Findings()
     with new_folder(Path(out), purpose) as folder:
         table = _item_table(_write_arrays(folder, kind, items))
-        with pa.OSFile(str(folder / ITEMS_FILE), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
+        (folder / ITEMS_FILE).write_bytes(table_bytes(table))
         labels = set(table["label"].drop_null().to_pylist())
         names = sorted(labels, key=classes.index if classes else natural_order)
         description = {

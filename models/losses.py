@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_MMCE_KERNEL_WIDTH = 0.4
+
 
 def smooth_labels(targets: Tensor, smoothing: float) -> Tensor:
     """Spread the share `smoothing` of the target's mass evenly over all classes."""
@@ -24,10 +26,10 @@ def pairwise_kl(logits: Tensor) -> Tensor:
     return divergences.sum(dim=(0, 1)).mean() / (heads * (heads - 1))
 
 
-def mmce(logits: Tensor, targets: Tensor, kernel_width: float = 0.4) -> Tensor:
+def mmce(logits: Tensor, targets: Tensor) -> Tensor:
     """A batch's maximum mean calibration error (Kumar et al. 2018), with a Laplacian kernel."""
     confidence, gap = _confidence_and_gap(logits, targets)
-    kernel = torch.exp(-(confidence[..., :, None] - confidence[..., None, :]).abs() / kernel_width)
+    kernel = torch.exp(-(confidence[..., :, None] - confidence[..., None, :]).abs() / _MMCE_KERNEL_WIDTH)
     squared = (gap[..., :, None] * gap[..., None, :] * kernel).mean(dim=(-2, -1))
     # The root's slope is infinite at 0, which a batch of sure and right predictions reaches.
     return squared.clamp_min(1e-12).sqrt()

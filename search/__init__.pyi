@@ -1,8 +1,8 @@
 from .demonstration import demo as demo
 from .dry_running import dry_run as dry_run
 from .errors import SearchFailed as SearchFailed
+from .evaluating import evaluate as evaluate
 from .exporting import export as export
-from .predicting import evaluate as evaluate
 from .predicting import predict as predict
 from .reporting.writing import report as report
 from .rerunning import rerun as rerun

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError, listing
+from ..data_io.table_file import fold_columns
 from ..spaces.loading import SpaceSource, load_space
 from ..spaces.space import Space
 
@@ -51,6 +52,6 @@ def differences(datasets: Mapping[str, Dataset]) -> Iterator[str]:
 
 
 def _frame(dataset: Dataset) -> dict[str, object]:
-    folds = [dataset.items[name].to_pylist() for name in dataset.items.column_names if name.startswith("fold_")]
+    folds = fold_columns(dataset.items)
     columns = {f"their {name}s": dataset.items[name].to_pylist() for name in ("patient", "label", "site")}
     return {"kind": dataset.kind, "order": dataset.ids, "classes": dataset.classes, **columns, "splits": folds}

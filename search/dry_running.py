@@ -23,6 +23,7 @@ from .recording import check_resumable
 from .searching import checked_plan
 from .slots import Wishes, local_node, share_out
 from .training import Assignment
+from .trial import count_finished
 
 _CONFIGS_TIMED = 3
 _SPLITS_TIMED = 4
@@ -56,7 +57,7 @@ def dry_run(
     chosen_tracking_uri(tracking_uri)
     plan = checked_plan(space, data, Path(out), trials, overrides, Wishes(parallel, cpus, gpus))
     run = check_resumable(Path(out), plan)
-    finished = sum(trial.state != "running" for trial in run.trials()) if run else 0
+    finished = count_finished(run.trials()) if run else 0
     to_do = max(0, plan.space.trials - finished)
     slots = share_out([local_node()], to_do, plan.needs)
     threads = torch.get_num_threads()

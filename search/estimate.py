@@ -14,12 +14,13 @@ import numpy as np
 from ..models.metrics import Floats, Scores, sign
 from .predictions import Cases
 from .resampling import interval, patient_counts, resampled
-from .selection import choose, contenders, is_degenerate, lead_objective
+from .selection import choose, complete_baseline, contenders, is_degenerate, lead_objective
 from .trial import Trial
 
 # A score on the 36.8% of patients that a resample leaves out varies this much more than one on a new cohort.
 _LEFT_OUT_SPREAD = np.sqrt(np.e - 1)
 _ONE_SIDED_95 = 1.645
+_FLOOR_DRAWS = 100
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Replay:
             self._winners[picks == pick] = scores(candidates[pick], left_out[picks == pick], [self._metric])[
                 self._metric
             ]
-        baseline = next((trial for trial in trials if trial.baseline and trial.state == "complete"), None)
+        baseline = complete_baseline(trials)
         self._baseline = baseline and scores(baseline, left_out, [self._metric])[self._metric]
 
     def estimate(self) -> Estimate:
@@ -106,7 +107,7 @@ def indistinguishable(best: Trial, trials: Sequence[Trial], metric: str, cases_o
     return [number for number, tied in zip(others, mean <= critical * spread, strict=True) if tied]
 
 
-def ece_floor(cases: Cases, draws: int = 100) -> float:
+def ece_floor(cases: Cases) -> float:
     """The ECE that these confidences would score by chance alone if they were perfectly calibrated."""
     random = np.random.default_rng(0)
     predicted, confidence = cases.probabilities.argmax(axis=1), cases.probabilities.max(axis=1)
@@ -117,4 +118,4 @@ def ece_floor(cases: Cases, draws: int = 100) -> float:
         right = random.random(cases.patients.max() + 1)[cases.patients] < confidence
         return Scores(np.where(right, predicted, another), cases.probabilities, bins=cases.ece_bins)["ece"][0]
 
-    return float(np.mean([by_chance() for _ in range(draws)]))
+    return float(np.mean([by_chance() for _ in range(_FLOOR_DRAWS)]))

@@ -7,6 +7,7 @@ from .estimate import Replay, ece_floor, indistinguishable
 from .record import FINDINGS_FILE, Run
 from .selection import lead_objective, winner
 from .storage import write_json
+from .trial import count_finished
 
 
 def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
@@ -16,7 +17,7 @@ def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
     if best is None:
         return {}
     findings = run.findings()
-    finished = sum(trial.state != "running" for trial in trials)
+    finished = count_finished(trials)
     if findings.get("trials") != finished:
         replay = Replay(trials, run.objectives, run.cases)
         comparison = replay.against_baseline()

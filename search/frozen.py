@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ FORMAT_VERSION = 1
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
+_VALUES_AT_ONCE = 2**29
 _EXTRACTION = ("encoder", "patch_size", "mpp", "max_side", "white_level", "extraction", "bag_per_patient")
 
 
@@ -89,19 +92,26 @@ class FrozenModel:
     def logits(self, dataset: Dataset, on_progress: OnProgress | None = None) -> NDArray[np.float32]:
         """A row per item: the members' mean, over the temperature."""
         self._check_inputs(dataset)
-        recipe, device, items = self._recipe(), _device(), np.arange(len(dataset))
+        # All members see a part before the next, so that a dataset larger than memory is read once.
+        stored_before = np.cumsum(dataset.shapes.prod(axis=1)) // _VALUES_AT_ONCE
+        parts = np.split(np.arange(len(dataset)), np.flatnonzero(np.diff(stored_before)) + 1)
         total = np.zeros((len(dataset), len(self.card.classes)))
-        for done, weights in enumerate(self.members, start=1):
-            total += apply(recipe, weights, len(self.card.classes), dataset, items, device).logits
+        for done, (items, weights) in enumerate(product(parts, self.members), start=1):
+            total[items] += apply(self._recipe, weights, len(self.card.classes), dataset, items, _device()).logits
             if on_progress:
-                on_progress(done, len(self.members))
+                on_progress(done, len(parts) * len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 
     def patch_values(self, bag: NDArray[Any], name: str) -> dict[str, NDArray[np.float32]]:
         """Each instance's evidence for the class `name` and its attention, as far as the network gives them."""
-        classes = self.card.classes
-        return patch_values(self._recipe(), self.members, len(classes), bag, classes.index(name), _device())
+        return patch_values(self._predictors, bag, self.card.classes.index(name), self._recipe.model.branch_per_class)
 
+    @cached_property
+    def _predictors(self) -> list[Any]:
+        shape = self.card.inputs["feature_dim"], len(self.card.classes)
+        return [self._recipe.predictor(weights, *shape, _device()) for weights in self.members]
+
+    @cached_property
     def _recipe(self) -> Any:
         return TASKS[self.card.task].recipe.model_validate(self.card.config)
 
@@ -109,19 +119,24 @@ class FrozenModel:
         if dataset.kind != self.kind:
             raise InputError(f"The model takes {self.kind}, and the input holds {dataset.kind}.")
         given = describe_inputs(dataset)
+        ours, theirs = self.card.inputs.get("extraction"), given.get("extraction")
         problems = [
             f"The model was trained with {key} {self.card.inputs[key]!r}, and the input has {given[key]!r}. "
             "Prepare it the way the training data was."
-            for key in ("feature_dim", "encoder", "white_level")
+            for key in ("feature_dim", "encoder", "white_level", *(() if ours and theirs else ("patch_size", "mpp")))
             if key in given
             and key in self.card.inputs
             and str(given[key]).lower() != str(self.card.inputs[key]).lower()
         ]
-        ours, theirs = self.card.inputs.get("extraction"), given.get("extraction")
         if ours and theirs and not problems and (changed := differences(ours, theirs)):
             problems.append(
                 f"The model's training slides and the input were extracted differently: {'; '.join(changed)}. "
                 "Ingest the slides as those were, or give `predict` the slide files."
+            )
+        if self.card.inputs.get("bag_per_patient") and len(set(dataset.patients)) < len(dataset):
+            problems.append(
+                "The model takes one bag for each patient, and the input has several slides of one. "
+                "Ingest it with --bag-per-patient, and give that dataset."
             )
         if problems:
             raise InputError(*problems)

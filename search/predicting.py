@@ -1,29 +1,23 @@
-"""Using a frozen model: predictions for new items, and scores on another cohort."""
+"""A frozen model's predictions for new items."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..data_io.dataset import DESCRIPTION_FILE, Dataset
-from ..data_io.errors import InputError, listing
+from ..data_io.errors import InputError
 from ..data_io.findings import Findings
 from ..data_io.inputs import open_inputs
 from ..data_io.slides.files import holds_slides
 from ..data_io.slides.resolution import MppOption
 from . import final
 from .csv_files import write_csv
-from .estimate import ece_floor
 from .frozen import FrozenModel
 from .jobs import OnProgress
-from .predictions import Cohort, Predictions
-from .resampling import scores_with_intervals
 from .slides.extracting import OnSlide
 from .slides.heatmaps import check_heatmaps, write_heatmaps
 from .slides.inputs import SlideOptions, open_slides
-from .storage import read_table
 
 
 def predict(
@@ -93,7 +87,7 @@ def _opened(model: FrozenModel, source: Path, options: SlideOptions) -> Abstract
     if _gives_slides(model, source):
         return open_slides(source, inputs, options)
     decoding = {key: inputs.get(key) for key in ("max_side", "white_level")}
-    return open_inputs(source, model.kind, skip_bad=options.skip_bad, **decoding)
+    return open_inputs(source, model.kind, skip_bad=options.skip_bad, on_progress=options.on_slide, **decoding)
 
 
 def _gives_slides(model: FrozenModel, source: Path) -> bool:
@@ -109,54 +103,6 @@ def _rows(model: FrozenModel, dataset: Dataset, on_progress: OnProgress | None) 
 def _faults(dataset: Dataset, source: Path) -> list[str]:
     """The files that got no prediction. What a stored dataset left out was settled when it was made."""
     return [] if dataset.path == source.resolve() else [entry.detail for entry in dataset.skipped]
-
-
-def evaluate(
-    model: Path | str, data: Dataset | Path | str, *, ids_collide: bool = False, on_progress: OnProgress | None = None
-) -> dict[str, Any]:
-    """Score a rerun's frozen model on another cohort: `metrics`, their 95% `intervals`, and `ece_floor`.
-
-    Classes are matched by name. Items that the model has seen are refused, by content and by slide or
-    patient id. `ids_collide` says that equal ids are a coincidence.
-    """
-    frozen, dataset = FrozenModel.load(model), data if isinstance(data, Dataset) else Dataset(data)
-    position = {name.casefold(): index for index, name in enumerate(frozen.card.classes)}
-    problems = [
-        f"{dataset.path} has the class {name!r}, and the model knows only {', '.join(frozen.card.classes)}. "
-        "Rename it in the label table, or leave it out with --classes when ingesting."
-        for name in dataset.classes
-        if name.casefold() not in position
-    ]
-    if problems := problems + _overlaps(Path(model), dataset, ids_collide):
-        raise InputError(*problems)
-    dataset.verify()
-    labels = np.array([position[name.casefold()] for name in dataset.classes])[dataset.labels]
-    cohort = Cohort.of(labels, dataset.patients, frozen.card.score_by, frozen.card.ece_bins)
-    cases = cohort.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
-    metrics, intervals = scores_with_intervals(cases)
-    counts = {"items": len(dataset), "patients": len(set(dataset.patients)), "synthetic": dataset.synthetic}
-    return counts | {"metrics": metrics, "intervals": intervals, "ece_floor": ece_floor(cases)}
-
-
-def _overlaps(folder: Path, dataset: Dataset, ids_collide: bool) -> list[str]:
-    if not (folder / final.SEEN_FILE).exists():
-        raise InputError(f"{folder} does not say what the model was trained on. Give the --out folder of the rerun.")
-    seen = read_table(folder / final.SEEN_FILE)
-    by_id = "If the ids merely collide, add --ids-collide."
-    checks = {"content_hash": ("content", "")} | (
-        {} if ids_collide else {"id": ("id", by_id), "patient": ("patient", by_id)}
-    )
-    problems, reported = [], set()
-    for column, (what, remedy) in checks.items():
-        known = set(seen[column].to_pylist())
-        values = zip(dataset.ids, dataset.items[column].to_pylist(), strict=True)
-        if names := [name for name, value in values if value in known and name not in reported]:
-            reported.update(names)
-            problems.append(
-                f"{len(names)} item(s) of {dataset.path} have the same {what} as one that trained the model, "
-                f"such as {listing(names)}. Ingest the cohort without them. {remedy}".strip()
-            )
-    return problems
 
 
 def _check_replaceable(out: Path) -> None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data_io.errors import InputError
-from .storage import read_table, read_versioned
+from ..data_io.table_file import read_arrow
+from .storage import read_versioned
 from .trial import State, Trial
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Run:
     def predictions(self, number: int) -> "Predictions":
         from .predictions import Predictions
 
-        table = read_table(self.predictions_path(number))
+        table = read_arrow(self.predictions_path(number))
         logits = table["logits"].combine_chunks().values.to_numpy().reshape(table.num_rows, -1)
         return Predictions(table["split"].to_numpy(), table["item"].to_numpy(), logits)
 
@@ -109,7 +110,7 @@ class Run:
 
         from .predictions import Cohort
 
-        table = read_table(self.path / SPLITS_FILE)
+        table = read_arrow(self.path / SPLITS_FILE)
         position = {name: index for index, name in enumerate(self.description.classes)}
         labels = np.array([position.get(name, -1) for name in table["label"].to_pylist()])
         evaluation = self.description.space["evaluation"]
@@ -121,7 +122,7 @@ class Run:
 
         from ..data_io.dataset import SIDES, Fold
 
-        table = read_table(self.path / SPLITS_FILE)
+        table = read_arrow(self.path / SPLITS_FILE)
         columns = [np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")]
         return [Fold(*(np.flatnonzero(column == part) for part in SIDES)) for column in columns]
 

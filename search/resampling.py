@@ -12,9 +12,9 @@ _CELLS_AT_ONCE = 2**22
 _Z = 1.96
 
 
-def patient_counts(patients: int, resamples: int = RESAMPLES, seed: int = 0) -> Floats:
+def patient_counts(patients: int, resamples: int = RESAMPLES) -> Floats:
     """(resamples, patients): how often each patient is drawn."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     draws = (np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(resamples))
     return np.array(list(draws), dtype=np.float64)
 

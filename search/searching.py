@@ -27,7 +27,7 @@ from .sites import score_with_sites_held_out
 from .slots import Wishes
 from .summary import Status, status
 from .training import Assignment
-from .trial import Trial
+from .trial import Trial, count_finished
 
 _SECONDS_BETWEEN_ESTIMATES = 60
 
@@ -152,7 +152,7 @@ class _Follower:
 
     def __init__(self, run: Run, plan: Plan, mirror: Mirror, on_update: Callable[[Update], None] | None) -> None:
         self._run, self._total, self._mirror, self._on_update = run, plan.space.trials, mirror, on_update
-        self._finished = sum(trial.state != "running" for trial in run.trials())
+        self._finished = count_finished(run.trials())
         self._next_estimate = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
         self._tell(None)
 

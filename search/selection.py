@@ -42,6 +42,10 @@ def contenders(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial
     return [trial for trial in complete if not is_degenerate(trial, objectives)] or complete
 
 
+def complete_baseline(trials: Sequence[Trial]) -> Trial | None:
+    return next((trial for trial in trials if trial.baseline and trial.state == "complete"), None)
+
+
 def ranked(trials: Sequence[Trial], objectives: Sequence[str], top: int) -> list[Trial]:
     """The winner, then the winner among the rest, and so on. A lower Brier score settles a tie."""
     left = sorted(contenders(trials, objectives), key=lambda trial: trial.metrics["brier"])

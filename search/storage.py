@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..data_io.errors import InputError
+from ..data_io.table_file import table_bytes
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -27,14 +28,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
-    write_bytes(path, sink.getvalue().to_pybytes())
-
-
-def read_table(path: Path) -> pa.Table:
-    return pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+    write_bytes(path, table_bytes(table))
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .record import Description, Run
 from .selection import pareto_front, ranked, winner
-from .trial import Trial
+from .trial import Trial, count_finished
 from .verdict import AT_THE_END, verdict
 
 _PUBLIC_FIELDS = (
@@ -63,7 +63,7 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
     record = Run(run)
     # Findings first: every trial that they name is then among the trials.
     findings, trials, notes = record.findings(), record.trials(), list(notes)
-    finished = sum(trial.state != "running" for trial in trials)
+    finished = count_finished(trials)
     if finished < len(trials):
         notes.append(f"Unfinished trials: {len(trials) - finished}. If the search has stopped, repeat its command.")
     if findings and findings["trials"] < finished:

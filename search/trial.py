@@ -1,5 +1,6 @@
 """What the record knows of one trial."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -35,6 +36,10 @@ class Trial:
     lost_workers: int = 0
     started: float = 0.0
     seconds: float = 0.0
+
+
+def count_finished(trials: Iterable[Trial]) -> int:
+    return sum(trial.state != "running" for trial in trials)
 
 
 MAX_LOST_WORKERS = 3

@@ -1,7 +1,6 @@
 """From a space file, a bundled name or a mapping, plus `--set` overrides, to checked spaces."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -105,8 +104,6 @@ def _canonical(value: Any, source: str) -> Any:
     """A copy with keys, and the names that the configs know, in lower case."""
     if isinstance(value, list | tuple):
         return [_canonical(item, source) for item in value]
-    if isinstance(value, date):
-        return value.isoformat()
     if isinstance(value, str):
         return value.strip().lower() if value.strip().lower() in _known_names() else value
     if not isinstance(value, Mapping):
@@ -116,7 +113,7 @@ def _canonical(value: Any, source: str) -> Any:
         key = str(written_key).strip().lower()
         if key in lowered:
             raise InputError(f"{source}: the key {key!r} is given twice, in different letter case. Keep one.")
-        lowered[key] = item if key in _FREE_TEXT_KEYS and not isinstance(item, date) else _canonical(item, source)
+        lowered[key] = item if key in _FREE_TEXT_KEYS else _canonical(item, source)
     return lowered
 
 

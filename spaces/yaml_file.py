@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
@@ -48,8 +49,16 @@ def dump_documents(*documents: Any) -> str:
     return text.getvalue()
 
 
+class _DatesAsText(SafeConstructor):
+    """A folder or a label may be called 2024-01-31."""
+
+
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
 def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _DatesAsText
     yaml.max_depth = MAX_DEPTH
     return yaml
 

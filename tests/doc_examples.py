@@ -4,8 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-from commands import histotune
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -13,8 +11,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"), re.M | re.S)
 
 
-def run_commands(block, folder):
-    for line in block.replace("\\\n", "").splitlines():
-        program, *arguments = shlex.split(line, comments=True)
-        assert program == "histotune"
-        histotune(*arguments, cwd=folder)
+def commands_of(page):
+    """The arguments of each `histotune` command."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("histotune ")]

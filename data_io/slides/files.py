@@ -37,6 +37,13 @@ def find_slides(source: Path, findings: Findings) -> list[Source]:
     ]
 
 
+def checked_slides(source: Path, findings: Findings | None = None) -> list[Source]:
+    """As `find_slides`, but a problem is raised at once."""
+    slides = find_slides(source, findings := findings or Findings())
+    findings.raise_problems()
+    return slides
+
+
 def holds_slides(source: Path, *, expected: bool) -> bool:
     """Where slides are not `expected`, they count only in a scanner's format and with no features beside them."""
     try:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import xxhash
-from jinja2 import Environment, StrictUndefined
+
+from ..templates import render
 
 _LONGEST_NAME = 100
 
@@ -37,6 +38,5 @@ def file_names(ids: Sequence[str]) -> list[str]:
 
 
 def write_gallery(path: Path, title: str, legend: str, figures: Sequence[Figure]) -> None:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(Path(__file__).with_name("gallery.html").read_text("utf-8"))
-    path.write_text(template.render(title=title, legend=legend, figures=figures), encoding="utf-8")
+    page = render(Path(__file__).with_name("gallery.html"), title=title, legend=legend, figures=figures)
+    path.write_text(page, encoding="utf-8")

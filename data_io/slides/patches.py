@@ -1,15 +1,16 @@
 """Placing patches on the tissue, and reading them ahead of whoever uses them."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ..reading import read_ahead
 from ..sources import BadFileError
 from .readers import Slide
 from .tissue import Tissue, find_tissue, read_overview
@@ -58,13 +59,17 @@ class Sampler:
         if count is not None:
             wanted = min(count, max(1, wanted))
             candidates = self._random(wanted * _DRAWS_PER_PATCH, seed)
-        with ThreadPoolExecutor(threads) as pool:
-            while wanted and len(candidates):
-                taken, candidates = candidates[:wanted], candidates[wanted:]
-                # In the order of the file, neighbours share decoded tiles.
-                for patch in self._read_ahead(taken[np.lexsort(taken.T)], prepare, pool, 2 + 2 * threads):
-                    wanted -= 1
-                    yield patch
+        while wanted and len(candidates):
+            taken, candidates = candidates[:wanted], candidates[wanted:]
+            # In the order of the file, neighbours share decoded tiles.
+            groups = np.split(taken[np.lexsort(taken.T)], range(_READ_TOGETHER, len(taken), _READ_TOGETHER))
+            # Closing it waits for the threads, which must end before the slide does.
+            with closing(
+                read_ahead(partial(self._read, prepare=prepare), groups, threads, 2 + 2 * threads)
+            ) as readings:
+                for _, reading in readings:
+                    wanted -= len(reading.result())
+                    yield from reading.result()
 
     def _grid(self) -> Positions:
         xs, ys = (np.arange(0, length - self.side + 1, self.side) for length in self.slide.size)
@@ -81,17 +86,6 @@ class Sampler:
         positions = np.column_stack([columns, rows]) * step + random.integers(step, size=(draws, 2))
         positions = np.minimum(positions, np.array(self.slide.size) - self.side)
         return positions[np.sort(np.unique(positions, axis=0, return_index=True)[1])]
-
-    def _read_ahead(
-        self, positions: Positions, prepare: Callable[[Image.Image], Any], pool: ThreadPoolExecutor, depth: int
-    ) -> Iterator[Patch]:
-        pending: deque[Future[list[Patch]]] = deque()
-        for start in range(0, len(positions), _READ_TOGETHER):
-            pending.append(pool.submit(self._read, positions[start : start + _READ_TOGETHER], prepare))
-            if len(pending) > depth:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
 
     def _read(self, positions: Positions, prepare: Callable[[Image.Image], Any]) -> list[Patch]:
         patches = []

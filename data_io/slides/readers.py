@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageSequence
 
 from ..errors import InputError
 from ..image_files import MAX_PIXELS, read_image
-from ..sources import IMAGE_SUFFIXES, BadFileError
+from ..sources import IMAGE_SUFFIXES, BadFileError, blaming_the_file
 
 Size = tuple[int, int]
 Box = tuple[int, int, int, int]
@@ -38,7 +38,7 @@ class Slide(ABC):
 
     def read(self, box: Box, size: Size, resample: Image.Resampling = Image.Resampling.BILINEAR) -> Image.Image:
         """The box as an RGB image of `size`. Several threads may read at once."""
-        with _blaming_the_file():
+        with blaming_the_file():
             image = self._read(box, self.level_for(box[2] / size[0]))
         return image if image.size == size else image.resize(size, resample)
 
@@ -57,7 +57,7 @@ def open_slide(path: Path) -> Iterator[Slide]:
     name = path.name.lower()
     driver = next((driver for suffix, driver in _SLIDEIO_DRIVERS.items() if name.endswith(suffix)), None)
     with ExitStack() as stack:
-        with _blaming_the_file():
+        with blaming_the_file():
             path.open("rb").close()  # The libraries call a file that may not be read an unknown format.
             if driver:
                 slide = _Scene(stack.enter_context(_slideio(path).open_slide(str(path), driver)))
@@ -162,14 +162,3 @@ def _slideio(path: Path) -> Any:
         ) from error
     slideio.set_log_level("FATAL")
     return slideio
-
-
-@contextmanager
-def _blaming_the_file() -> Iterator[None]:
-    try:
-        yield
-    except (BadFileError, InputError, MemoryError):
-        raise
-    except Exception as error:  # Each decoder has its own ways to fail on a broken file.
-        cause = str(error).strip().partition("\n")[0][:160] or type(error).__name__
-        raise BadFileError(f"cannot be read, and may be truncated ({cause})") from error

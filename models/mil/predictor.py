@@ -58,8 +58,19 @@ class Predictor:
 
     @torch.no_grad()
     def attention(self, bag: Tensor) -> Tensor | None:
+        """(heads, instances), each row summing to 1. None if the network has no attention."""
         bags, masks = self._padded([bag])
         return self.module(bags[0], masks[0]).attention
+
+    @torch.no_grad()
+    def logits_alone(self, instances: Tensor) -> Tensor:
+        """The logits of each instance as a bag of one."""
+        (bag,), (mask,) = self._padded([instances])
+
+        def logits(instance: Tensor) -> Tensor:
+            return self.objective.reported(self.module(instance[None], mask[:1]).logits)
+
+        return vmap(logits)(bag) if self.stackable else torch.stack([*map(logits, bag)])
 
     def _groups(self, dataset: Dataset, longest_first: list[int]) -> Iterator[list[int]]:
         start = 0

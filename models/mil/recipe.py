@@ -1,11 +1,9 @@
 """The MIL task: a slide is a bag of feature vectors with one label."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ...data_io.dataset import Dataset, Indices, Kind
 from ..calibration import Calibration
@@ -50,26 +48,10 @@ class MilRecipe(Recipe):
         return train_in_stacks(self._trainer(dataset, context), splits)
 
     def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
-        predictions = self._predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
+        predictions = self.predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
         return Inference(predictions.logits.numpy().reshape(-1, classes), predictions.embeddings.numpy())
 
-    def attention(
-        self, weights: Weights, classes: int, bag: NDArray[Any], device: str = "cpu"
-    ) -> NDArray[np.float32] | None:
-        """Attention as (heads, instances) over a bag of (instances, features), or None if there is none.
-
-        Each row sums to 1. DSMIL and CLAM-MB have one head per class; TransMIL's heads belong to no class.
-        """
-        attention = self._predictor(weights, bag.shape[1], classes, device).attention(torch.tensor(bag))
-        return None if attention is None else attention.cpu().numpy()
-
-    def _trainer(self, dataset: Dataset, context: Context) -> Trainer:
-        return Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
-
-    def _objective(self) -> Objective:
-        return Objective(self.training.loss, self.calibration)
-
-    def _predictor(self, weights: Weights, features: int, classes: int, device: str) -> Predictor:
+    def predictor(self, weights: Weights, features: int, classes: int, device: str) -> Predictor:
         with torch.random.fork_rng([]):
             module = self.model.build(features, classes)
         own = [name for name in weights if name.startswith(NETWORK_PREFIX)]
@@ -82,3 +64,9 @@ class MilRecipe(Recipe):
             self.model.stackable,
             torch.device(device),
         )
+
+    def _trainer(self, dataset: Dataset, context: Context) -> Trainer:
+        return Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
+
+    def _objective(self) -> Objective:
+        return Objective(self.training.loss, self.calibration)

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import torch
-import xxhash
 from torch import Tensor, nn
 
 from ...data_io.errors import InputError
+from ..hashing import tensors_hash
 from .convolution import CpuConv2d, use_cpu_convolutions
 from .folding import foldable_pairs, folded
 from .stages import Cut, find_cut, freeze_before, stage_names
@@ -47,10 +47,8 @@ class Backbone:
     @cached_property
     def frozen_identity(self) -> tuple[object, ...]:
         """Equal for backbones whose frozen parts compute the same."""
-        digest = xxhash.xxh3_128()
-        for tensor in (self._mean, self._deviation, *self._frozen_trunk.state_dict().values()):
-            digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
-        return self.name, self._cut and self._cut.module, self.device.type, self.dtype, digest.digest()
+        weights = tensors_hash([self._mean, self._deviation, *self._frozen_trunk.state_dict().values()])
+        return self.name, self._cut and self._cut.module, self.device.type, self.dtype, weights
 
     @torch.no_grad()
     def frozen_part(self, pixels: Tensor) -> Tensor:

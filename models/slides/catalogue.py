@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-import xxhash
 from torch import nn
 
 from ...data_io.errors import InputError
@@ -57,13 +55,6 @@ def load_trunk(name: str, weights: str | None, patch_size: int) -> nn.Module:
     else:
         trunk = _from_timm(name, weights, patch_size)
     return trunk.eval().requires_grad_(False)
-
-
-def weights_hash(trunk: nn.Module) -> str:
-    digest = xxhash.xxh3_128()
-    for tensor in trunk.state_dict().values():
-        digest.update(tensor.contiguous().flatten().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 def _from_timm(name: str, weights: str | None, patch_size: int) -> nn.Module:

@@ -10,12 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.func import vmap
 
 from ..mil.predictor import Predictor
-from ..mil.recipe import MilRecipe
-from ..task import Weights
 
 ATTENTION, EVIDENCE = "attention", "evidence"
 _INSTANCES_TOGETHER = 1024
@@ -23,7 +19,7 @@ _INSTANCES_TOGETHER = 1024
 
 @torch.no_grad()
 def patch_values(
-    recipe: MilRecipe, members: Sequence[Weights], classes: int, bag: NDArray[Any], target: int, device: str
+    members: Sequence[Predictor], bag: NDArray[Any], target: int, branch_per_class: bool
 ) -> dict[str, NDArray[np.float32]]:
     """The members' mean of each measure, with the one that best ranks the patches first.
 
@@ -31,24 +27,13 @@ def patch_values(
     relative to uniform. A network that cannot be stacked would take minutes for it, and gives only its attention.
     """
     instances, values = torch.tensor(bag), {EVIDENCE: [], ATTENTION: []}
-    for weights in members:
-        predictor = recipe._predictor(weights, bag.shape[1], classes, device)
+    for predictor in members:
         heads, weight = predictor.attention(instances), 1
         if heads is not None:
-            values[ATTENTION].append(heads[target] if recipe.model.branch_per_class else heads.mean(dim=0))
+            values[ATTENTION].append(heads[target] if branch_per_class else heads.mean(dim=0))
             weight = len(bag) * values[ATTENTION][-1]
         if predictor.stackable or heads is None:
-            logits = torch.cat([_alone(predictor, part) for part in instances.split(_INSTANCES_TOGETHER)])
-            odds = logits[:, target] - logits[:, torch.arange(classes) != target].logsumexp(dim=1)
+            logits = torch.cat([predictor.logits_alone(part) for part in instances.split(_INSTANCES_TOGETHER)])
+            odds = logits[:, target] - logits[:, torch.arange(logits.shape[1]) != target].logsumexp(dim=1)
             values[EVIDENCE].append(weight * (odds - odds.mean()))
     return {name: torch.stack(found).mean(dim=0).cpu().numpy() for name, found in values.items() if found}
-
-
-def _alone(predictor: Predictor, instances: Tensor) -> Tensor:
-    """The logits of each instance as a bag of one."""
-    (bag,), (mask,) = predictor._padded([instances])
-
-    def logits(instance: Tensor) -> Tensor:
-        return predictor.objective.reported(predictor.module(instance[None], mask[:1]).logits)
-
-    return vmap(logits)(bag) if predictor.stackable else torch.stack([*map(logits, bag)])

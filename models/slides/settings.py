@@ -52,6 +52,11 @@ class Extraction(Config):
         """What the features depend on. Where the weights lie is no part of it."""
         return self.model_dump(exclude={"weights"})
 
+    def provenance(self) -> dict[str, Any]:
+        """What a dataset records of it."""
+        shared = {"encoder": self.encoder, "patch_size": self.patch_size, "mpp": self.target_mpp}
+        return shared | {"extraction": self.model_dump()}
+
 
 def differences(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     """How two stored extractions differ, in the ways that change what a feature means."""

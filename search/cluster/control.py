@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from socket import gethostbyname
 from typing import Any
 
 from ...data_io.errors import InputError
@@ -28,11 +27,6 @@ class Census:
     missing: list[str]
     """Workers that the file names and that are not up."""
 
-    @staticmethod
-    def of(cluster: Cluster, nodes: list[dict[str, Any]]) -> "Census":
-        alive = {node["address"] for node in nodes}
-        return Census(nodes, [host for host in cluster.fixed_workers if gethostbyname(host) not in alive])
-
     def __str__(self) -> str:
         cores, gpus = (sum(node.get(name, 0) for node in self.nodes) for name in ("CPU", "GPU"))
         missing = f" Not up: {', '.join(self.missing)}." if self.missing else ""
@@ -42,7 +36,9 @@ class Census:
 def nodes(cluster: Path | str, wait_seconds: float = 0) -> Census:
     """Count the nodes, waiting for missing ones: `ray up` returns before the workers have started."""
     hosts, deadline = Cluster(cluster), time.monotonic() + wait_seconds
-    while (census := Census.of(hosts, hosts.ask("nodes"))).missing and time.monotonic() < deadline:
+    while (
+        census := Census(**hosts.ask("census", workers=hosts.fixed_workers))
+    ).missing and time.monotonic() < deadline:
         time.sleep(5)
     return census
 

@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
+from socket import gethostbyname
 from typing import Any
 
 from ...data_io.dataset import Dataset
@@ -26,15 +27,23 @@ ORIGINS_FILE = "origins.json"
 _DASHBOARD = "http://127.0.0.1:8265"
 
 
-def nodes() -> list[dict[str, Any]]:
+def census(workers: list[str]) -> dict[str, Any]:
+    """The live nodes, and the missing `workers`, whose names only the head may be able to resolve."""
     from ray.util.state import list_nodes
 
     _jobs()
     alive: list[Any] = list_nodes(_DASHBOARD, filters=[("state", "=", "ALIVE")], limit=10_000)
-    return [{"address": node.node_ip} | node.resources_total for node in alive]
+
+    def is_up(host: str) -> bool:
+        with suppress(OSError):
+            return gethostbyname(host) in {node.node_ip for node in alive}
+        return False
+
+    nodes = [{"address": node.node_ip} | node.resources_total for node in alive]
+    return {"nodes": nodes, "missing": [host for host in workers if not is_up(host)]}
 
 
-def prepare(name: str, folders: list[str], datasets: dict[str, str]) -> dict[str, Any]:
+def prepare(name: str, folders: list[str], datasets: dict[str, str], workers: list[str]) -> dict[str, Any]:
     """Make `folders`, and say what the head has under this name, and which of these paths hold these fingerprints."""
     for folder in folders:
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -44,7 +53,7 @@ def prepare(name: str, folders: list[str], datasets: dict[str, str]) -> dict[str
     for path, fingerprint in datasets.items():
         with suppress(InputError, OSError):
             shared += [path] * (Dataset(path).fingerprint == fingerprint)
-    found = {"job": _running(name), "exists": run.parent.exists(), "shared": shared, "nodes": nodes()}
+    found = {"job": _running(name), "exists": run.parent.exists(), "shared": shared, "census": census(workers)}
     return found | {key: about.get(key) for key in ("key", "fingerprint")}
 
 
@@ -134,7 +143,7 @@ def _send(kind: str, content: Any) -> None:
 if __name__ == "__main__":
     keep_private()
     os.environ["RAY_AUTH_MODE"] = "token"
-    functions = {function.__name__: function for function in (nodes, prepare, submit, follow, stop, snapshot, down)}
+    functions = {function.__name__: function for function in (census, prepare, submit, follow, stop, snapshot, down)}
     try:
         _send("result", functions[sys.argv[1]](**json.loads(sys.argv[2])))
     except SearchFailed as error:

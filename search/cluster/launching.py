@@ -144,8 +144,10 @@ class _Order:
     def prepare(self) -> dict[str, Any]:
         folders = [f"{WORK}/{folder}" for folder in ("runs", self._folder, *self._datasets)]
         datasets = {str(dataset.path): dataset.fingerprint for dataset in self._datasets.values()}
-        found = self.cluster.ask("prepare", name=self.name, folders=folders, datasets=datasets)
-        self.on_line(str(Census.of(self.cluster, found["nodes"])))
+        found = self.cluster.ask(
+            "prepare", name=self.name, folders=folders, datasets=datasets, workers=self.cluster.fixed_workers
+        )
+        self.on_line(str(Census(**found["census"])))
         if found["job"]:
             self.on_line(f"{self.name} is already running, with the options that it was started with.")
         return found

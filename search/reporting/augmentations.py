@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..selection import complete_baseline
 from ..summary import Status
 from ..tracking import recipe_columns
 from ..trial import Trial
 from ..wording import last_part, setting, shareable
 from . import drawing
 from .content import Section, Table
-from .history import complete_baseline
 
 _MOST_SERIES = 6
 
@@ -34,14 +34,12 @@ def augmentations_section(status: Status) -> Section | None:
     if set(by_method) <= {"none"}:
         return None
     is_grid = status.description.space["sampler"] == "grid"
-    grid, baseline = drawing.panels(len(by_method), height=2.9), complete_baseline(status.trials)
+    grid, baseline = drawing.panels(len(by_method), "accuracy", height=2.9), complete_baseline(status.trials)
     for axes, (method, results) in zip(grid, by_method.items(), strict=True):
         _draw_method(axes, results, is_grid)
         axes.set_title(drawing.label(method, 44))
         if baseline:
             axes.axhline(baseline.metrics["accuracy"], **drawing.GUIDE)
-    for axes in grid[::3]:
-        axes.set_ylabel("accuracy")
     caption = "Each dot is a complete trial's mean over splits, and its bar one standard deviation."
     caption += " The dashed line is the baseline." * bool(baseline)
     rows = [_row(method, result) for method, results in by_method.items() for result in results]

@@ -22,6 +22,7 @@ PRUNED = {"facecolors": "none", "edgecolors": GREY, "s": 22, "linewidths": 0.9}
 WINNER = {"color": ORANGE, "marker": "*", "s": 150, "linewidths": 0, "zorder": 4}
 GUIDE = {"color": GREY, "linestyle": "--", "linewidth": 1}
 _HALF_INCHES, _FULL_INCHES = 5.3, 11
+_PANEL_COLUMNS = 3
 _LONGEST_LABEL = 32
 _MOST_VECTOR_POINTS = 500
 _STYLE: Any = {
@@ -59,13 +60,15 @@ def canvas(height: float = 3.8, *, wide: bool = False) -> Axes:
     return Figure((_FULL_INCHES if wide else _HALF_INCHES, height)).add_subplot()
 
 
-def panels(count: int, columns: int = 3, height: float = 2.6) -> list[Axes]:
+def panels(count: int, score: str, height: float = 2.6) -> list[Axes]:
     """A page-wide grid whose panels share their vertical scale."""
-    rows = math.ceil(count / columns)
+    rows = math.ceil(count / _PANEL_COLUMNS)
     figure = Figure((_FULL_INCHES, rows * height))
-    grid = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+    grid = list(figure.subplots(rows, _PANEL_COLUMNS, sharey=True, squeeze=False).flat)
     for spare in grid[count:]:
         spare.remove()
+    for axes in grid[::_PANEL_COLUMNS]:
+        axes.set_ylabel(score)
     return grid[:count]
 
 

@@ -95,11 +95,9 @@ def _bars(shares: dict[str, float], metric: str) -> Picture:
 
 
 def _effects(shown: list[Parameter], points: list[_Point], metric: str) -> Picture:
-    grid = drawing.panels(len(shown))
+    grid = drawing.panels(len(shown), metric_name(metric))
     for axes, parameter in zip(grid, shown, strict=True):
         _draw_effect(axes, parameter, [point for point in points if parameter.name in point.trial.params])
-    for axes in grid[::3]:
-        axes.set_ylabel(metric_name(metric))
     return drawing.picture(
         grid[0],
         "Effect of each parameter",

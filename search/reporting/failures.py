@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ...data_io.errors import counted, listing
+from ...data_io.table_file import read_arrow
 from ..record import LOG_FILE, SPLITS_FILE, Run
-from ..storage import read_table
 from ..trial import Trial
 from .content import Section, Table
 
@@ -31,7 +31,7 @@ def failures_section(run: Run, trials: Sequence[Trial]) -> Section:
 
 def anonymous(run: Run, texts: Sequence[str]) -> list[str]:
     """The texts with placeholders for absolute paths, and for slide and patient ids."""
-    table, everything = read_table(run.path / SPLITS_FILE), "\n".join(set(texts))
+    table, everything = read_arrow(run.path / SPLITS_FILE), "\n".join(set(texts))
     ids = {name for column in ("id", "patient") for name in table[column].to_pylist() if name in everything}
     # Known folders are matched whole, since they may hold spaces.
     about = run.description

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from ...models.metrics import sign
-from ..selection import contenders, lead_objective, pareto_front
+from ..selection import complete_baseline, contenders, lead_objective, pareto_front
 from ..summary import Status
 from ..trial import Trial
 from ..wording import axis_title, metric_name
@@ -28,10 +28,6 @@ def history_section(status: Status, best: Trial) -> Section:
 def comparable_score(trial: Trial, objectives: Sequence[str]) -> float | None:
     """The lead objective as the sampler saw it, which for a pruned trial is projected to a full one."""
     return trial.sampler_values[objectives.index(lead_objective(objectives))] if trial.sampler_values else None
-
-
-def complete_baseline(trials: Sequence[Trial]) -> Trial | None:
-    return next((trial for trial in trials if trial.baseline and trial.state == "complete"), None)
 
 
 def _history(status: Status, best: Trial) -> Picture:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
-
 from ...data_io.dataset import Dataset
+from ...data_io.templates import render
 from ...spaces.effective import flatten
 from .. import wording
 from ..record import Run
@@ -29,14 +28,15 @@ def build_page(run: Run, status: Status, dataset: Dataset | None, reruns: Sequen
     with report_style():
         sections = [section for section in _sections(run, status, dataset, reruns) if section]
     opening_tables = [table for table in (board.table(), all_trials(status.trials)) if table.rows]
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {
+    filters = {
         "metric": wording.metric_name,
         "setting": wording.setting,
         "last_part": wording.last_part,
         "cell": wording.cell,
     }
-    html = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
+    html = render(
+        Path(__file__).with_name("page.html"),
+        filters,
         about=run.description,
         status=status,
         facts=facts(run, status),

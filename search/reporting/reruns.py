@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from ...data_io.errors import InputError
+from ...data_io.table_file import read_arrow
 from ..final import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
-from ..storage import read_table, read_versioned
+from ..storage import read_versioned
 from ..summary import Status
 from ..wording import metric_name
 from .content import Picture, Rows, Section, Table
@@ -88,7 +89,7 @@ def _test_section(tested: Sequence[Rerun]) -> Section:
 
 
 def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:
-    table = read_table(rerun.folder / FEATURES_FILE)
+    table = read_arrow(rerun.folder / FEATURES_FILE)
     labels = np.array(table["label"].to_pylist())
     features = table["embedding"].combine_chunks().values.to_numpy().reshape(len(labels), -1)
     if len(np.unique(features, axis=0)) < _FEWEST_POINTS:

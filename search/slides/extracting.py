@@ -12,7 +12,8 @@ from ...data_io.errors import InputError, counted, listing
 from ...data_io.slides.readers import open_slide
 from ...data_io.slides.resolution import GivenMpp, NoResolutionError
 from ...data_io.sources import BadFileError, Content, Source
-from ...models.slides.catalogue import load_trunk, weights_hash
+from ...models.hashing import tensors_hash
+from ...models.slides.catalogue import load_trunk
 from ...models.slides.extraction import Extracted, SlideFacts, extract
 from ...models.slides.settings import Extraction
 from ..chatter import chatter_to
@@ -33,7 +34,7 @@ def with_encoder(settings: Extraction) -> tuple[Extraction, nn.Module]:
     """The network, and the settings with its weights' hash. Settings that have one must get the same."""
     keep_private()
     trunk = load_trunk(settings.encoder, settings.weights, settings.patch_size)
-    found = weights_hash(trunk)
+    found = tensors_hash(trunk.state_dict().values())
     if settings.weights_hash not in (None, found):
         raise InputError(
             f"The weights of {settings.encoder} in {settings.weights or 'the hub'} are not those that made the "
@@ -128,7 +129,7 @@ class Extractor:
                 self.outcomes[name] = outcome
                 tell(done, len(pending), f"{name} {outcome}.")
 
-    def _content(self, slide: str, rows: int | None = None) -> Content:
+    def _content(self, slide: str) -> Content:
         outcome = self.outcomes[slide]
         if isinstance(outcome, BadFileError):
             raise outcome

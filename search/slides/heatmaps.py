@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from ...data_io.cohort import CohortOptions
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError, counted, listing
-from ...data_io.findings import Findings
 from ...data_io.folders import new_folder, require_unused
 from ...data_io.ids import IdIndex
-from ...data_io.slides.files import find_slides, holds_slides
+from ...data_io.slides.files import checked_slides, holds_slides
 from ...data_io.slides.gallery import Figure, file_names, write_gallery
 from ...data_io.slides.geojson import patch_collection
 from ...data_io.slides.pictures import draw_heat
@@ -67,7 +66,7 @@ def check_heatmaps(model: FrozenModel, out: Path, table: Path | None, slides: Pa
     if table and table.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {table} lies in --heatmaps {out}, which is replaced as a whole. Put it elsewhere.")
     if slides:
-        find_slides(slides, Findings())
+        checked_slides(slides)
     require_unused(out, _PURPOSE, _OPTION)
 
 
@@ -128,8 +127,7 @@ def _slide_files(dataset: Dataset, folder: Path | None) -> dict[str, Path]:
         recorded = dataset.provenance.get("slides")
         if not recorded or not holds_slides(folder := Path(recorded), expected=True):
             return {}
-    sources = find_slides(folder, findings := Findings())
-    findings.raise_problems()
+    sources = checked_slides(folder)
     places = {source.id: Path(source.place).absolute() for source in sources}
     matches = IdIndex({source.id: source.path for source in sources}).match(dataset.ids)
     return {slide: places[match.ids[0]] for slide, match in matches.items() if len(match.ids) == 1}

@@ -1,11 +1,9 @@
-"""`ingest slides`: from a folder of scans to a dataset of bags, and a page on which to check them."""
+"""`ingest slides`: from a folder of scans to a dataset of bags."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ...data_io.cohort import Cohort, CohortOptions, plan_cohort, unlabelled_cohort
 from ...data_io.columns import ColumnOptions
@@ -17,21 +15,16 @@ from ...data_io.importer import Importer
 from ...data_io.ingest import Location, cohort_options
 from ...data_io.layout import has_class_folders
 from ...data_io.slides.files import find_slides
-from ...data_io.slides.gallery import Figure, file_names, write_gallery
 from ...data_io.slides.resolution import MppOption, given_mpps, mpp_column
 from ...data_io.sources import Source
-from ...models.slides.extraction import NoTissueError, SlideFacts
+from ...models.slides.extraction import SlideFacts
 from ...models.slides.settings import Extraction
 from .cache import Cache, require_cache_or_nothing
 from .extracting import Extractor, OnSlide, with_encoder
+from .page import PAGE_FILE, remove_page, write_page
 
-PAGE_FILE = "slides.html"
 _PURPOSE = "slide dataset"
-_THUMBNAILS = "thumbnails"
 _REMEDY = "To go on without, remove the dataset, or give another --out with the same --cache. Both reuse the features."
-_LEGEND = (
-    "Tissue is outlined in green, the rest is tinted, and each blue box is a patch. Slides with a remark are first."
-)
 
 
 def ingest_slides(
@@ -62,7 +55,6 @@ def ingest_slides(
     seed: int | None = None,
     cache: Location | None = None,
     address: str | None = None,
-    synthetic: bool = False,
     on_progress: OnSlide | None = None,
 ) -> Dataset:
     """Extract features from a folder of slides, or from one, into the dataset `out`.
@@ -75,7 +67,7 @@ def ingest_slides(
     source, out = Path(source).expanduser(), Path(out).expanduser()
     cache = Path(cache).expanduser() if cache else out.absolute().parent / f"{out.name}.cache"
     columns = ColumnOptions(id_column, label_column, patient_column, site_column, mpp_column(mpp))
-    options = replace(cohort_options(labels, columns, classes, splits, drop_leaked), bag_per_patient=bag_per_patient)
+    options = cohort_options(labels, columns, classes, splits, drop_leaked, bag_per_patient=bag_per_patient)
     findings, sources, cohort, mpps, loaded = Findings(), [], None, {}, None
     with findings.collecting():
         sources = find_slides(source, findings)
@@ -103,23 +95,19 @@ def ingest_slides(
     extractor = Extractor(settings, trunk, Cache(cache, settings), mpps, address, skip_bad, on_progress)
     extractor.run([member.source for member in cohort.members])
     failed = [name for name, outcome in extractor.outcomes.items() if not isinstance(outcome, SlideFacts)]
-    if earlier and (lost := sorted(set(earlier.ids).intersection(failed))):
+    if earlier and (lost := sorted(_slides_in(earlier).intersection(failed))):
         raise InputError(*(f"{out} holds {name}, which now {extractor.outcomes[name]}. {_REMEDY}" for name in lost))
     findings.notes += extractor.notes()
-    provenance = provenance_of(settings) | {
+    provenance = settings.provenance() | {
         "slides": str(source.absolute()),
         "bag_per_patient": bag_per_patient or None,
+        "joined_slides": sorted(extractor.outcomes.keys() - failed) if bag_per_patient else None,
     }
-    importer = Importer("bags", findings, provenance, skip_bad, bag_per_patient=bag_per_patient)
-    dataset = _write(importer, cohort, extractor, out, synthetic)
+    importer = Importer("bags", findings, provenance, skip_bad, bag_per_patient=bag_per_patient, uniform=True)
+    dataset = _write(importer, cohort, extractor, out)
     if on_progress and earlier and earlier.fingerprint != dataset.fingerprint:
         on_progress(1, 1, f"{out} has changed, so searches of its earlier state cannot be resumed or rerun on it.")
     return dataset
-
-
-def provenance_of(settings: Extraction) -> dict[str, Any]:
-    shared = {"encoder": settings.encoder, "patch_size": settings.patch_size, "mpp": settings.target_mpp}
-    return shared | {"extraction": settings.model_dump()}
 
 
 def _cohort(sources: Sequence[Source], options: CohortOptions, findings: Findings) -> Cohort:
@@ -143,44 +131,26 @@ def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort, sources: S
     if changed := [key for key, value in settings.identity().items() if stored.get(key) != value]:
         values = listing(f"{key} {stored.get(key)}" for key in changed)
         raise InputError(f"{out} was extracted with other settings ({values}). Remove it or give another --out.")
-    by_patient = earlier.provenance.get("bag_per_patient")
-    kept = {member.patient if by_patient else member.source.id for member in cohort.members}
+    kept = {member.source.id for member in cohort.members}
     # No search can rest on an unlabelled dataset, so its first labels may leave slides out.
-    if lost := sorted(set(earlier.ids) - (kept if earlier.classes else {source.id for source in sources})):
+    if lost := sorted(_slides_in(earlier) - (kept if earlier.classes else {source.id for source in sources})):
         raise InputError(f"{out} holds {listing(lost, 3)}, which this command would leave out. {_REMEDY}")
     return earlier
 
 
-def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path, synthetic: bool) -> Dataset:
+def _slides_in(dataset: Dataset) -> set[str]:
+    return set(dataset.provenance.get("joined_slides") or dataset.ids)
+
+
+def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path) -> Dataset:
     members = [replace(member, source=extractor.readable(member.source)) for member in cohort.members]
-    cohort, page, cache = replace(cohort, members=members), partial(_write_page, extractor), extractor.cache.folder
+    cohort, page, cache = replace(cohort, members=members), partial(write_page, extractor), extractor.cache.folder
     # An earlier failure's page would now mislead.
-    (cache / PAGE_FILE).unlink(missing_ok=True)
-    shutil.rmtree(cache / _THUMBNAILS, ignore_errors=True)
+    remove_page(cache)
     try:
-        return importer.write(cohort, out, synthetic=synthetic, purpose=_PURPOSE, add_files=page)
+        return importer.write(cohort, out, purpose=_PURPOSE, add_files=page)
     except InputError as error:
         page(cache)
         done = sum(isinstance(outcome, SlideFacts) for outcome in extractor.outcomes.values())
         kept = f" Finished slides ({done:,}) are kept and will not be computed again." if done else ""
         raise InputError(*error.problems[:-1], f"{error.problems[-1]}{kept} See {cache / PAGE_FILE}.") from error
-
-
-def _write_page(extractor: Extractor, folder: Path) -> None:
-    (folder / _THUMBNAILS).mkdir(exist_ok=True)
-    slides, figures = sorted(extractor.outcomes), []
-    for slide, name in zip(slides, file_names(slides), strict=True):
-        outcome, picture = extractor.outcomes[slide], f"{_THUMBNAILS}/{name}.jpg"
-        if isinstance(outcome, SlideFacts):
-            caption = f"Patches: {outcome.patches:,}. Tissue: {outcome.tissue_mm2:,.2f} mm². {outcome.mpp:.3g} µm/px."
-            remarks, thumbnail = extractor.remarks(slide), extractor.cache.thumbnail(slide)
-        else:
-            caption, remarks = "No features.", [str(outcome)]
-            thumbnail = outcome.thumbnail if isinstance(outcome, NoTissueError) else None
-        if thumbnail:
-            (folder / picture).write_bytes(thumbnail)
-        figures.append(
-            Figure(slide, caption, [f"It {remark}." for remark in remarks], {"": picture} if thumbnail else {})
-        )
-    figures.sort(key=lambda figure: (isinstance(extractor.outcomes[figure.id], SlideFacts), -len(figure.warnings)))
-    write_gallery(folder / PAGE_FILE, "Tissue and patches", _LEGEND, figures)

@@ -14,12 +14,11 @@ from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...data_io.findings import Findings
 from ...data_io.importer import Importer
-from ...data_io.slides.files import find_slides
+from ...data_io.slides.files import checked_slides
 from ...data_io.slides.resolution import MppOption, given_mpps
 from ...models.slides.settings import Extraction
 from .cache import Cache
 from .extracting import Extractor, OnSlide, with_encoder
-from .ingesting import provenance_of
 
 
 @dataclass(frozen=True)
@@ -49,15 +48,13 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
         settings = Extraction(**inputs["extraction"] | moved)
     except ValidationError as error:
         raise InputError("The model's slides were extracted by another version of histotune. Use that one.") from error
-    findings = Findings()
-    sources = find_slides(source, findings)
-    findings.raise_problems()
+    sources = checked_slides(source, findings := Findings())
     mpps = given_mpps(options.mpp, {slide.id: slide.path for slide in sources}, CohortOptions())
     settings, trunk = with_encoder(settings)
     with TemporaryDirectory(prefix="histotune-") as scratch:
         cache = Cache(Path(scratch, "cache"), settings)
         extractor = Extractor(settings, trunk, cache, mpps, options.address, options.skip_bad, options.on_slide)
         extractor.run(sources)
-        provenance = provenance_of(settings) | {"slides": str(source.absolute()), "remarks": extractor.notes()}
-        importer = Importer("bags", findings, provenance, skip_bad=True, allow_copies=True)
+        provenance = settings.provenance() | {"slides": str(source.absolute()), "remarks": extractor.notes()}
+        importer = Importer("bags", findings, provenance, skip_bad=True, allow_copies=True, uniform=True)
         yield importer.write(unlabelled_cohort([*map(extractor.readable, sources)]), Path(scratch, "inputs"))

@@ -161,3 +161,9 @@ def test_a_16_bit_set_has_one_scale_in_training_and_prediction(shop):
     for path in (shop.source, dataset.path):
         with pytest.raises(InputError, match="4095"), open_inputs(path, "images", white_level=4095):
             pass
+
+
+def test_a_class_with_a_comma_is_named_in_quotes(shop):
+    shop.bags("s1", "s2", "s3")
+    table = 'slide_id,label\ns1,"Adenocarcinoma, NOS"\ns2,Squamous\ns3,Other\n'
+    assert shop.ingest(table, classes='Squamous, "Adenocarcinoma, NOS"').classes == ("Squamous", "Adenocarcinoma, NOS")

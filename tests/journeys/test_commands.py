@@ -15,7 +15,9 @@ from histotune.data_io.dataset import Dataset
 from histotune.data_io.errors import InputError
 from histotune.data_io.ingest import ingest_features
 from histotune.data_io.synthetic import write_synthetic_features
+from histotune.data_io.writer import Item, write_dataset
 from histotune.search import evaluate, export, predict, rerun, status, ui
+from histotune.search.frozen import FrozenModel
 
 QUICK = ["--set", "training.epochs=3", "--set", "evaluation.splits=8", "--set", "evaluation.test=0.25"]
 
@@ -206,3 +208,22 @@ def test_bad_input_exits_2_with_a_message_and_leaves_nothing(journey, tmp_path):
     ]:
         assert expected in histotune(*arguments, "--out", "out/here", expect=2, cwd=tmp_path).stderr
         assert {path.name for path in tmp_path.iterdir()} == {"nan", "strangers.csv"}
+
+
+@pytest.mark.parametrize(
+    ("trained", "message"), [({"mpp": 0.5}, "mpp 0.5"), ({"bag_per_patient": True}, "each patient")]
+)
+def test_another_resolution_and_slides_that_should_be_joined_are_refused(journey, tmp_path, trained, message):
+    model = FrozenModel.load(journey.final)
+    model.card.inputs.update(trained)
+    items = [Item(name, "patient", None, np.full((3, 32), 0.5, np.float32)) for name in "ab"]
+    with pytest.raises(InputError, match=message):
+        model.logits(write_dataset(tmp_path / "data", "bags", items, provenance={"mpp": 0.25}))
+
+
+def test_a_large_dataset_is_predicted_in_parts_with_the_same_result(journey, monkeypatch):
+    model, dataset, steps = FrozenModel.load(journey.final), Dataset(journey.folder / "data"), []
+    whole = model.logits(dataset)
+    monkeypatch.setattr("histotune.search.frozen._VALUES_AT_ONCE", dataset.shapes.prod(axis=1).sum() // 3)
+    np.testing.assert_allclose(model.logits(dataset, lambda done, total: steps.append(done)), whole, atol=1e-4)
+    assert len(steps) >= 3 * len(model.members)

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 from commands import histotune
-from doc_examples import blocks, run_commands
+from doc_examples import blocks, commands_of
 
 from histotune.search import status
 
-(CODE,), (SPACE,), (COMMANDS,) = (blocks("docs/extending.md", language) for language in ("python", "yaml", "sh"))
+(CODE,), (SPACE,) = (blocks("docs/extending.md", language) for language in ("python", "yaml"))
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,8 @@ def folder(tmp_path_factory, bags):
     shutil.copytree(bags.path, folder / "data/cohort")
     (folder / "mine.py").write_text(CODE)
     (folder / "mine.yaml").write_text(SPACE)
-    run_commands(COMMANDS, folder)
+    for arguments in commands_of("docs/extending.md"):
+        histotune(*arguments, cwd=folder)
     return folder
 
 

@@ -67,10 +67,14 @@ def test_probabilities_match_frequencies(tmp_path, loss):
     assert softmax(result.logits[0])[0] == pytest.approx(0.75, abs=0.05)
 
 
+def attention(config, result, bag):
+    return config.predictor(result.weights, bag.shape[1], 3, "cpu").attention(torch.tensor(bag))
+
+
 def test_attention_and_its_entropy(ragged):
     config, split = recipe(Dsmil(query="linear"), standardise=True), SPLITS[0]
     (result,) = train(config, ragged, [split])
-    maps = [config.attention(result.weights, 3, ragged.array(item)) for item in split.held_out]
+    maps = [attention(config, result, ragged.array(item)).numpy() for item in split.held_out]
     assert [rows.shape for rows in maps] == [(3, RAGGED_LENGTHS[item]) for item in split.held_out]
     np.testing.assert_allclose([rows.sum(axis=1) for rows in maps], 1, atol=1e-5)
     entropies = [-(a * np.log(a)).sum(axis=1).mean() / np.log(a.shape[1]) for a in maps if a.shape[1] > 1]
@@ -81,7 +85,7 @@ def test_no_attention_is_reported_where_there_is_none(ragged):
     config = recipe(Dsmil(instance_weight=1))
     result = train(config, ragged)[0]
     assert list(result.diagnostics) == ["train_loss"]
-    assert config.attention(result.weights, 3, ragged.array(3)) is None
+    assert attention(config, result, ragged.array(3)) is None
 
 
 def test_a_split_may_hold_nothing_out(ragged):

@@ -216,3 +216,17 @@ def test_another_extraction_is_refused(trained, save_weights, tmp_path):
         predict(tmp_path / "imported", slide)
     with pytest.raises(InputError, match="another --heatmaps"):
         predict(final, dataset.path, heatmaps=tmp_path / "other")
+
+
+def test_joined_bags_lose_no_slide_either(options, tmp_path):
+    for number in range(3):
+        write_case(tmp_path / f"slides/{number}.tif", number)
+    (labels := tmp_path / "labels.csv").write_text("slide,patient,grade\n0,p,a\n1,p,a\n2,q,b\n")
+    options = options | {"labels": labels, "bag_per_patient": True, "skip_bad": True}
+    assert ingest_slides(tmp_path / "slides", tmp_path / "data", **options).ids == ["p", "q"]
+    (tmp_path / "slides/1.tif").write_bytes(b"")
+    with pytest.raises(InputError, match="holds 1, which now"):
+        ingest_slides(tmp_path / "slides", tmp_path / "data", **options)
+    (tmp_path / "slides/1.tif").unlink()
+    with pytest.raises(InputError, match="holds 1, which this command would leave out"):
+        ingest_slides(tmp_path / "slides", tmp_path / "data", **options)
