@@ -1,5 +1,7 @@
 """The `histotune` command. Each command imports what it needs when it runs, so `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -29,6 +31,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Arrow's own allocator reserves a gigabyte of a job's memory limit.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Looking for cycles among the libraries' objects takes a fifth of the imports' time, and a second at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

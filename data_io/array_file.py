@@ -43,7 +43,7 @@ class MappedArrays:
     def __getitem__(self, index: int) -> NDArray[Any]:
         batch = self._reader.get_batch(index)
         batch.validate()
-        values = batch.column(0).values.to_numpy()
+        values = np.from_dlpack(batch.column(0).values)  # `to_numpy` would import pandas.
         # Arrow's own view is always read-only, which makes torch warn.
         return np.frombuffer(self.mapping, values.dtype, values.size, values.ctypes.data - self._address)
 

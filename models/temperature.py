@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from ..data_io.dataset import Indices
 
@@ -16,6 +14,9 @@ def fit_temperature(logits: NDArray[np.floating], labels: Indices, patients: int
     The targets are softened as in Platt scaling. Otherwise a few patients who all happen to be
     classified correctly would drive the temperature to zero.
     """
+    from scipy.optimize import minimize_scalar  # Slow to import, and most workers never need it.
+    from scipy.special import log_softmax
+
     classes = logits.shape[1]
     doubt = 1 / (patients + 2)
     targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))

@@ -26,12 +26,12 @@ class Mirror:
         self._view: MlflowView | None = None
         self._thread = threading.Thread(target=self._follow, name="mlflow-mirror", daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
-
     def add(self, trial: Trial) -> None:
         self._queue.append(trial)
         self._wake.set()
+        # Not sooner: loading MLflow would hold up the first trials' start.
+        if not self._thread.ident:
+            self._thread.start()
 
     def close(self, artifacts: list[Path]) -> str | None:
         """Catch up and close the parent run. Returns the reason if MLflow is left behind."""

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from ..data_io.errors import InputError
+from .build import build_id
 from .session import may_span_nodes
 from .slots import Needs, Node, Slots, local_node, share_out
 
@@ -103,16 +104,16 @@ def _examine(entries: list[dict[str, Any]]) -> dict[str, Node]:
         for entry in entries
         if entry["NodeID"] != own_id
     }
-    own, nodes, problems = probe(True), {}, []
+    nodes, problems = {}, []
     for entry in entries:
         node_id, offer = entry["NodeID"], entry["Resources"]
         try:
-            build, seen = ray.get(asked[node_id], timeout=_PROBE_SECONDS) if node_id in asked else own
+            build, seen = ray.get(asked[node_id], timeout=_PROBE_SECONDS) if node_id in asked else (None, local_node())
         except RayError:
             continue
-        if build != own[0]:
+        if build and build != build_id():
             problems.append(
-                f"The node {entry['NodeManagerAddress']} has histotune {build}, and this one has {own[0]}. "
+                f"The node {entry['NodeManagerAddress']} has histotune {build}, and this one has {build_id()}. "
                 "Install the same on all nodes, as `ray up` does."
             )
         cpus, gpus = (int(offer.get(name, 0)) for name in ("CPU", "GPU"))

@@ -112,7 +112,7 @@ class _Session:
             driver = Driver(plan, recorder, follower.hear)
             try:
                 if driver.remaining:
-                    self._run_trials(plan, driver, mirror, capacity)
+                    self._run_trials(plan, driver, capacity)
                 findings = update_findings(run)
                 if findings and not inner and not driver.remaining and time.monotonic() < self.deadline:
                     self._check_winner(plan, run, findings)
@@ -124,11 +124,10 @@ class _Session:
     def _start_ray(self) -> None:
         self.resources.enter_context(ray_session(self.address))
 
-    def _run_trials(self, plan: Plan, driver: Driver, mirror: Mirror, capacity: Capacity) -> None:
+    def _run_trials(self, plan: Plan, driver: Driver, capacity: Capacity) -> None:
         self._start_ray()
         from .tuning import run_on_tune
 
-        mirror.start()
         run_on_tune(driver, Assignment.of(plan), capacity, self.deadline)
 
     def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:

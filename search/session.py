@@ -73,7 +73,7 @@ def _connected(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(node: Node | None) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants, services, utils
+    from ray._private import ray_constants, utils
 
     if node is None:
         # Ray knows a container's share of the cores.
@@ -89,9 +89,7 @@ def _embedded(node: Node | None) -> Iterator[None]:
         # Threads that spin while they wait are many times slower on a machine that has other work.
         stack.enter_context(mock.patch.dict(os.environ, OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
         stack.callback(ray.shutdown)
-        # Even with the dashboard off, its server starts and probes cloud metadata addresses. No public
-        # switch prevents that, so it is made to return its own failure value.
-        with mock.patch.object(services, "start_api_server", return_value=(None, None)):
+        with _without_extras():
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -102,9 +100,25 @@ def _embedded(node: Node | None) -> Iterator[None]:
                 logging_level=logging.WARNING,
                 log_to_driver=False,
                 _temp_dir=temp,
+                # `init` would wait for these workers, and Tune cannot use them.
+                _system_config={"prestart_worker_first_driver": False, "enable_worker_prestart": False},
             )
         _own_node.set()
         stack.callback(_own_node.clear)
+        yield
+
+
+@contextmanager
+def _without_extras() -> Iterator[None]:
+    """Within it, a node starts without the processes that serve a cluster. Ray has no public switch for them."""
+    from ray._private import node, services
+
+    with (
+        # Even with the dashboard off, its server would probe cloud metadata addresses. This is its failure value.
+        mock.patch.object(services, "start_api_server", return_value=(None, None)),
+        # These only take time: the autoscaler and the log forwarder.
+        mock.patch.multiple(node.Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT),
+    ):
         yield
 
 

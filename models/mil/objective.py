@@ -60,8 +60,11 @@ class Objective:
         return slopes
 
     def _penalty_slope(self, logits: Tensor) -> Tensor:
-        with torch.enable_grad():
-            return torch.autograd.grad(self._penalty(logits.requires_grad_()).sum(), logits)[0]
+        reported = self.reported(logits)
+        log_probabilities = reported.log_softmax(dim=-1)
+        slope = log_probabilities.exp() * (log_probabilities + entropy(reported).unsqueeze(-1))
+        through_reported = (-logits).sigmoid() if self.form == "binary_cross_entropy" else 1
+        return self.calibration.entropy_penalty * slope * through_reported
 
     def _misfit(self, logits: Tensor, labels: Tensor) -> Tensor:
         if self.form == "cross_entropy":

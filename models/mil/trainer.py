@@ -1,6 +1,7 @@
 """The one training loop: a stack of splits, each with its own weights, taking one bag per step."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -52,17 +53,19 @@ class Trainer:
         # Seeding the global generators covers initialisation, and whatever an unstacked module draws.
         with seeded(0, self.device), denormals_flushed(), torch.no_grad():
             stack = Stack([self._new_module(part) for part in source.parts], self.device)
-            losses = self._fit(stack, source).tolist()
+            gradient = self._gradient(stack)
+            # It spares each operation autograd's bookkeeping, which is a tenth of a small step.
+            with nullcontext() if isinstance(gradient, Autograd) else torch.inference_mode():
+                losses = self._fit(stack, source, gradient).tolist()
             return [
                 self._score(split, self._predictor(module, part), loss)
                 for split, module, part, loss in zip(splits, stack.modules, source.parts, losses, strict=True)
             ]
 
-    def _fit(self, stack: Stack, source: Source) -> Tensor:
+    def _fit(self, stack: Stack, source: Source, gradient: Gradient) -> Tensor:
         """Returns each split's mean loss over the last epoch."""
         training, context = self.training, self.context
         batches = self._batches(source)
-        gradient = self._gradient(stack)
         average = TailAverage(stack.flat_weights, training.epochs * context.epoch_size, training.weight_averaging)
         total_loss = torch.zeros(len(stack.modules), device=self.device)
         for epoch in range(training.epochs):
