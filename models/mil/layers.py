@@ -46,15 +46,22 @@ class CastLayers:
 
 
 def dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
-    """`activation(inputs @ weight.mT + bias)`, with each split's own weight and bias."""
+    """`activation(inputs @ weight.mT + bias)`, with each split's own weight and bias. A small tanh gives float32."""
     if _suits_onednn(inputs, weight):
         return torch.stack(_onednn_linear(inputs, weight, bias.unbind(), activation))
     outputs = torch.baddbmm(bias.unsqueeze(1), inputs, weight.mT)
     if activation == "tanh":
-        return outputs.tanh_()
+        return tanh(for_thin_products(outputs))
     if activation == "relu":
         as_integers(outputs).clamp_min_(0)
     return outputs
+
+
+def tanh(values: Tensor) -> Tensor:
+    """A CPU takes a quarter of the time by way of the sigmoid, which bfloat16 is too coarse for."""
+    if values.is_cpu and values.dtype == torch.float32:
+        return values.mul(2).sigmoid_().mul_(2).sub_(1)
+    return values.tanh()
 
 
 def product(left: Tensor, right: Tensor, out: Tensor | None) -> Tensor:

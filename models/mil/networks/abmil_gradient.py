@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, bmm
 
 from ..batches import Batch
-from ..layers import for_thin_products, thin_product, through_softmax, through_tanh_
+from ..layers import for_thin_products, tanh, thin_product, through_softmax, through_tanh_
 from .pooling_gradient import EMBED, Pooled, PoolingGradient
 
 ATTEND = "attend"
@@ -59,7 +59,7 @@ class AttentionGradient(PoolingGradient):
     def _gated_units(self, hidden: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         both = for_thin_products(self.layers.forward(ATTEND, hidden, "none"))
         units, gates = both.chunk(2, dim=2)
-        units, gates = units.tanh(), gates.sigmoid()
+        units, gates = tanh(units), gates.sigmoid()
 
         def backward(d_gated: Tensor) -> Tensor:
             d_units, d_gates = both.chunk(2, dim=2)

@@ -121,21 +121,21 @@ class _MlpQuery:
     def similarity(self, bags: Tensor, critical: Tensor, critical_rows: Tensor) -> Tensor:
         self._layers.load_weights()
         hidden = self._layers.forward("query.0", bags, "relu")
-        queries = self._layers.forward("query.2", hidden, "tanh")
-        thin_queries = for_thin_products(queries)
-        keys = _rows(thin_queries, critical)
-        self._saved = bags, critical, hidden, queries, thin_queries, keys
-        return thin_product(keys, thin_queries.mT).mul_(self._scale)
+        queries = for_thin_products(self._layers.forward("query.2", hidden, "tanh"))
+        keys = _rows(queries, critical)
+        self._saved = bags, critical, hidden, queries, keys
+        return thin_product(keys, queries.mT).mul_(self._scale)
 
     def backward(self, d_similarity: Tensor, thin_bags: Tensor, attention: Tensor, embedding: Tensor | None) -> Tensor:
-        bags, critical, hidden, queries, thin_queries, keys = self._saved
+        bags, critical, hidden, queries, keys = self._saved
         del self._saved
         d_products = d_similarity.mul_(self._scale).to(keys.dtype)
         d_queries = bmm(d_products.mT, keys)
-        d_queries.flatten(0, 1).index_add_(0, critical, bmm(d_products, thin_queries).flatten(0, 1))
-        d_queries = through_tanh_(d_queries, thin_queries).to(bags.dtype)
+        d_queries.flatten(0, 1).index_add_(0, critical, bmm(d_products, queries).flatten(0, 1))
+        d_queries = through_tanh_(d_queries, queries).to(bags.dtype)
         self._layers.fill_gradients("query.2", d_queries, hidden)
-        d_hidden = through_relu_(self._layers.backward("query.2", d_queries, out=queries), hidden)
+        spent = queries if queries.dtype == hidden.dtype else None  # Its memory is in the cache.
+        d_hidden = through_relu_(self._layers.backward("query.2", d_queries, out=spent), hidden)
         self._layers.fill_gradients("query.0", d_hidden, bags)
         self._layers.store_gradients()
         return thin_product(attention, thin_bags) if embedding is None else embedding
