@@ -59,13 +59,14 @@ def _auc(labels, probabilities):
     )
 
 
+def _space(trial):
+    trial.suggest_float("learning_rate", 1e-4, 1e-2, log=True)
+    trial.suggest_float("weight_decay", 1e-4, 1e-2, log=True)
+
+
 def search():
     import torch
     from tune_peer import tune_search
-
-    def space(trial):
-        trial.suggest_float("learning_rate", 1e-4, 1e-2, log=True)
-        trial.suggest_float("weight_decay", 1e-4, 1e-2, log=True)
 
     def run_trial(config, data):
         from ray import tune
@@ -77,7 +78,7 @@ def search():
 
     yield
     job = json.loads(Path("job.json").read_bytes())
-    tune_search(run_trial, job, space, HERE, job["trials"], splits=len(job["splits"]))
+    tune_search(run_trial, job, _space, HERE, job["trials"], splits=len(job["splits"]))
 
 
 def _study():
@@ -115,6 +116,7 @@ def rerun():
     import mlflow  # noqa: F401
     import sklearn.metrics  # noqa: F401
     import torch
+    import torch._dynamo  # The optimiser would import it.
 
     from histotune.search.mlflow_store import Store
 

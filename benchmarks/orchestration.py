@@ -46,6 +46,11 @@ def ours(folder, trials):
     return seconds / (trials - 1)
 
 
+def peer_space(trial):
+    trial.suggest_float("weight", 0.1, 0.9)
+    trial.suggest_float("rate", 1e-4, 1e-2, log=True)
+
+
 def peer(folder, trials):
     from ray import tune
 
@@ -55,12 +60,14 @@ def peer(folder, trials):
         def on_trial_complete(self, **_):
             finishes.append(time.perf_counter())
 
-    def space(trial):
-        trial.suggest_float("weight", 0.1, 0.9)
-        trial.suggest_float("rate", 1e-4, 1e-2, log=True)
-
     tune_search(
-        lambda config, data: {"score": config["weight"]}, None, space, folder, trials, callbacks=[Clock()], at_once=1
+        lambda config, data: {"score": config["weight"]},
+        None,
+        peer_space,
+        folder,
+        trials,
+        callbacks=[Clock()],
+        at_once=1,
     )
     return (time.perf_counter() - finishes[0]) / (trials - 1)
 
