@@ -100,16 +100,35 @@ def export():
     (HERE / "best.json").write_text(json.dumps(load().best_params))
 
 
+def _mlflow_run():
+    from histotune.search.mlflow_store import Store
+
+    client = Store(None, HERE).client
+    return client, client.create_run(client.get_experiment_by_name("peer").experiment_id).info.run_id
+
+
 def report():
-    """Three of Optuna's plots. Ours has a dozen, with intervals, and goes to MLflow."""
+    """Five of our report's figures, attached to MLflow as it is, but none of its intervals or tables."""
+    import mlflow  # noqa: F401
+    import numpy as np
+    import pandas as pd
+    from matplotlib import pyplot
     from optuna.visualization import matplotlib as plots
+    from sklearn.metrics import ConfusionMatrixDisplay, roc_curve
 
     load = _study()
     yield
-    study = load()
+    study, (client, run) = load(), _mlflow_run()
     for plot in (plots.plot_optimization_history, plots.plot_param_importances, plots.plot_slice):
-        axes = plot(study)
-        getattr(axes, "flat", [axes])[0].figure.savefig(HERE / f"{plot.__name__}.svg")
+        plot(study)
+    predictions = pd.read_feather(f"cli/runs/run/predictions/{study.best_trial.number:05}.arrow")
+    labels = pd.factorize(pd.read_feather("cli/runs/run/splits.arrow")["label"])[0][predictions["item"]]
+    logits, (_, axes) = np.stack(predictions["logits"]), pyplot.subplots()
+    for label in range(logits.shape[1]):
+        axes.plot(*roc_curve(labels == label, logits[:, label])[:2])
+    ConfusionMatrixDisplay.from_predictions(labels, logits.argmax(axis=1))
+    for number in pyplot.get_fignums():
+        client.log_figure(run, pyplot.figure(number), f"{number}.svg")
 
 
 def rerun():
@@ -118,14 +137,11 @@ def rerun():
     import torch
     import torch._dynamo  # The optimiser would import it.
 
-    from histotune.search.mlflow_store import Store
-
     yield
     job, (bags, labels) = json.loads(Path("job.json").read_bytes()), torch.load(HERE / "cohort.pt")
     results = [_trained(bags, labels, split, job["epochs"]) for split in job["splits"] * job["seeds"]]
     torch.save([network for network, _ in results], HERE / "models.pt")
-    client = Store(None, HERE).client
-    run = client.create_run(client.get_experiment_by_name("peer").experiment_id).info.run_id
+    client, run = _mlflow_run()
     client.log_metric(run, "auc", sum(score for _, score in results) / len(results))
     client.log_artifact(run, HERE / "models.pt")
 

@@ -21,6 +21,7 @@ from mil_data import skewed
 from orchestration import SPACE
 
 from histotune.search import search
+from histotune.search.mlflow_store import Store
 from histotune.search.proposals import Proposer
 
 ROUNDS = 3
@@ -82,6 +83,9 @@ def main(work, trials=5000):
     import_everything()
     Path(work, "plain").mkdir(parents=True)
     with chdir(work):
+        Store(None, Path("plain").absolute()).client.create_experiment(
+            "peer", Path("plain/artifacts").absolute().as_uri()
+        )
         skewed(Path("data"), 20, 4, 16, 192, 2)
         long_search(int(trials))
         Path("api").symlink_to("cli")

@@ -25,6 +25,9 @@ _BEST_COMPRESSION = 1100  # deflate cannot do better than about 1032 to 1
 _TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)$")
 # torch keeps one list of allowed classes for the whole process.
 _TORCH_LOCK = threading.Lock()
+# Many network file systems refuse locks.
+_UNLOCKED = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+_UNLOCKED.set_file_locking(False, ignore_when_disabled=False)
 
 
 def read_bag(path: Path, *, rows: int | None = None) -> Content:
@@ -49,7 +52,7 @@ def as_bag(values: Any, rows: int | None = None) -> NDArray[Any]:
         raise BadFileError(f"holds {values.dtype} values of shape {shape}, not instances by features")
     if math.prod(shape) > MAX_BAG_VALUES:
         raise BadFileError(f"has the shape {shape}, and a bag may hold {MAX_BAG_VALUES:,} values")
-    bag = np.asarray(values[:rows] if len(shape) == 2 else values[()]).reshape(-1, shape[-1])
+    bag = np.asarray(values[:rows] if rows and len(shape) == 2 else values[()]).reshape(-1, shape[-1])
     is_half = bag.dtype.kind == "f" and bag.dtype.itemsize == 2
     with np.errstate(over="ignore"):
         bag = np.ascontiguousarray(bag, np.float16 if is_half else np.float32)
@@ -83,11 +86,13 @@ def _read_csv(path: Path, rows: int | None) -> Content:
 
 
 def _read_h5(path: Path, rows: int | None) -> Content:
-    with h5py.File(path, "r", locking=False) as file:
-        key = _feature_key(list(file))
-        features = _stored(file[key])
-        coords = _stored(file["coords"]) if "coords" in file else None
-        attributes = {**file.attrs, **(coords.attrs if coords is not None else {}), **features.attrs}
+    with h5py.File(h5py.h5f.open(bytes(path), h5py.h5f.ACC_RDONLY, _UNLOCKED)) as file:
+        names: list[bytes] = []
+        file.id.links.iterate(names.append)
+        key = _feature_key([name.decode(errors="replace") for name in names])
+        features, coords = _stored(file, key), _stored(file, "coords") if b"coords" in names else None
+        described = (one for one in (file, coords, features) if one is not None and h5py.h5a.get_num_attrs(one.id))
+        attributes = {name: value for one in described for name, value in one.attrs.items()}
         bag = as_bag(features, rows)
         placed = None
         # Early versions of STAMP name no unit, and used several.
@@ -96,10 +101,14 @@ def _read_h5(path: Path, rows: int | None) -> Content:
     return Content(bag, placed, _provenance(attributes))
 
 
-def _stored(dataset: Any) -> Any:
+def _stored(file: Any, key: str) -> Any:
     """HDF5 reads values that were never written as zeros."""
-    is_filtered = dataset.id.get_create_plist().get_nfilters()
-    if dataset.id.get_storage_size() * (_BEST_COMPRESSION if is_filtered else 1) < dataset.nbytes:
+    # h5py's usual ways to open files and entries take longer than reading a small bag.
+    dataset: Any = h5py.Dataset(h5py.h5d.open(file.id, key.encode()), readonly=True)
+    stored, declared = dataset.id.get_storage_size(), math.prod(dataset.shape or ()) * dataset.dtype.itemsize
+    if stored < declared and (
+        stored * _BEST_COMPRESSION < declared or not dataset.id.get_create_plist().get_nfilters()
+    ):
         raise BadFileError(f"declares the shape {dataset.shape} but does not hold that many values")
     return dataset
 

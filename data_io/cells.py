@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import chardet
-import clevercsv
 import numpy as np
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
@@ -47,6 +45,8 @@ class Sheet:
 
 def read_sheets(path: Path) -> list[Sheet]:
     """A workbook's visible sheets, or a text file as one sheet."""
+    import clevercsv  # Slow to import, and predictions seldom read a table.
+
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     limit = MAX_WORKBOOK_MB if is_workbook else MAX_TEXT_MB
     if not path.is_file():
@@ -104,6 +104,9 @@ def _cell_text(cell: object) -> str:
 
 
 def _text_sheet(path: Path) -> Sheet:
+    import chardet
+    import clevercsv
+
     content = path.read_bytes()
     encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:

@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,13 @@ from .dataset import Dataset, Kind
 from .errors import InputError, counted, listing
 from .findings import Findings, Skipped
 from .patient_bags import one_bag_per_patient
+from .progress import OnProgress
 from .reading import read_ahead
-from .sources import BadFileError, Content
+from .sources import BadFileError, Content, Source
 from .writer import Item, write_dataset
 
-Progress = Callable[[int, int], object]
-
 _READ_AHEAD = 2
+_SMALL_FILE_BYTES, _KEPT_BYTES = 2**20, 2**28
 # Once a table is known to be wrong, the user should not wait for terabytes to be checked.
 _SECONDS_TO_FIND_MORE = 3.0
 
@@ -34,11 +36,13 @@ class Importer:
     skip_bad: bool = False
     # Two patients cannot have one slide, so training refuses that. Prediction has no reason to.
     allow_copies: bool = False
-    on_progress: Progress | None = None
+    on_progress: OnProgress | None = None
     bag_per_patient: bool = False
     uniform: bool = False
     """Whether all bags are known to have one width, type and encoder."""
     _dtype: np.dtype[Any] | None = None
+    _kept: dict[str, Content] = field(default_factory=dict)
+    _kept_bytes: int = 0
     _owners: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
@@ -65,7 +69,7 @@ class Importer:
         traits: list[tuple[Member, dict[str, Any]]] = []
         for member in members:
             try:
-                first = member.source.read(rows=1)
+                first = self._first_rows(member.source)
                 traits.append((member, first.provenance | {"width": first.array.shape[1], "dtype": first.array.dtype}))
             except BadFileError as error:
                 self._reject(member, str(error))
@@ -77,6 +81,23 @@ class Importer:
         for key in ("encoder", "patch_size", "mpp"):
             self._record(key, {found[key] for _, found in traits if key in found})
         return [member for member, _ in traits]
+
+    def _first_rows(self, source: Source) -> Content:
+        """Opening a small file is most of reading it, so it is read whole, and kept while there is room."""
+        if self._kept_bytes > _KEPT_BYTES or not 0 < source.file_bytes <= _SMALL_FILE_BYTES:
+            return source.read(rows=1)
+        content = source.read()
+        # Copies, since a mapped array holds its file open.
+        self._kept[source.id] = replace(content, array=content.array.copy(), coordinates=deepcopy(content.coordinates))
+        self._kept_bytes += content.array.nbytes
+        return content
+
+    def _readings(self, members: Sequence[Member]) -> Iterator[tuple[Member, Callable[[], Content]]]:
+        unread = [member.source for member in members if member.source.id not in self._kept]
+        ahead = read_ahead(lambda source: source.read(), unread, _READ_AHEAD, _READ_AHEAD)
+        for member in members:
+            name = member.source.id
+            yield member, partial(self._kept.pop, name) if name in self._kept else next(ahead)[1].result
 
     def _majority(self, traits: list[tuple[Member, dict[str, Any]]], key: str) -> list[tuple[Member, dict[str, Any]]]:
         votes = Counter(found[key] for _, found in traits if key in found)
@@ -99,10 +120,9 @@ class Importer:
         remarks: Counter[str] = Counter()
         placed = 0
         deadline += _SECONDS_TO_FIND_MORE
-        readings = read_ahead(lambda member: member.source.read(), members, _READ_AHEAD, _READ_AHEAD)
-        for done, (member, reading) in enumerate(readings, start=1):
+        for done, (member, read) in enumerate(self._readings(members), start=1):
             try:
-                content = reading.result()
+                content = read()
                 item = self._item(member, content)
             except BadFileError as error:
                 self._reject(member, str(error))

@@ -15,8 +15,9 @@ from .errors import InputError
 from .findings import Findings
 from .folders import require_unused
 from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
-from .importer import Importer, Progress
+from .importer import Importer
 from .long_table import read_long_table
+from .progress import OnProgress
 from .sources import Source, find_bags, find_images
 from .tables import Table
 
@@ -39,7 +40,7 @@ def ingest_features(
     encoder: str | None = None,
     bag_per_patient: bool = False,
     synthetic: bool = False,
-    on_progress: Progress | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Dataset:
     """Store a folder of feature files, or one long table, as the new dataset `out`.
 
@@ -84,7 +85,7 @@ def ingest_images(
     patient_pattern: str | None = None,
     max_side: int | None = DEFAULT_MAX_SIDE,
     synthetic: bool = False,
-    on_progress: Progress | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Dataset:
     """Decode a folder of images into the new dataset `out`. Shared options are as in `ingest_features`.
 

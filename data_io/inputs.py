@@ -12,7 +12,8 @@ from .dataset import DESCRIPTION_FILE, Dataset, Kind
 from .errors import InputError
 from .findings import Findings
 from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
-from .importer import Importer, Progress
+from .importer import Importer
+from .progress import OnProgress
 from .sources import find_bags, find_images
 
 
@@ -24,7 +25,7 @@ def open_inputs(
     skip_bad: bool = False,
     max_side: int | None = DEFAULT_MAX_SIDE,
     white_level: int | None = None,
-    on_progress: Progress | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Iterator[Dataset]:
     """Open a stored dataset, a folder of feature files or images, or one such file.
 

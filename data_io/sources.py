@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -57,6 +57,13 @@ class Source:
     read: Callable[..., Content]
 
     @property
+    def file_bytes(self) -> int:
+        """0 if it has no file of its own."""
+        with suppress(OSError):
+            return os.stat(self.place).st_size  # noqa: PTH116
+        return 0
+
+    @property
     def folders(self) -> list[str]:
         return self.path.split("/")[:-1]
 
@@ -104,7 +111,7 @@ def as_sources(
 
 
 def relative_path(root: Path, path: Path) -> str:
-    return bare_id(path.name if path == root else path.relative_to(root).as_posix())
+    return bare_id("/".join(path.parts[len(root.parts) :]) or path.name)
 
 
 def _without_clam_twins(files: list[Path]) -> list[Path]:

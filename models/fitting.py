@@ -25,10 +25,12 @@ def fit(recipe: Recipe, dataset: Dataset, splits: Sequence[Split], context: Cont
         yield progress
 
 
-def apply(recipe: Recipe, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
+def apply(
+    recipe: Recipe, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str, embed: bool = False
+) -> Inference:
     """Run the weights that `fit` gave on some items."""
     network = {name: tensor for name, tensor in weights.items() if name != _TEMPERATURE}
-    inference = recipe.infer(network, classes, dataset, items, device)
+    inference = recipe.infer(network, classes, dataset, items, device, embed)
     return replace(inference, logits=inference.logits / float(weights.get(_TEMPERATURE, 1)))
 
 

@@ -102,5 +102,10 @@ class Recipe(Config):
         """
 
     @abstractmethod
-    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
-        """Apply weights that `train` gave to items that need no labels. Downloads nothing."""
+    def infer(
+        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str, embed: bool = True
+    ) -> Inference:
+        """Apply weights that `train` gave to items that need no labels. Downloads nothing.
+
+        Without `embed` the embeddings may have no columns, as they can take gigabytes.
+        """

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError, listing
+from ..data_io.progress import OnProgress
 from ..data_io.table_file import read_arrow
 from . import final
 from .estimate import ece_floor
 from .frozen import FrozenModel
-from .jobs import OnProgress
 from .predictions import Cohort, Predictions
 from .resampling import scores_with_intervals
 

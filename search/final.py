@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
@@ -18,7 +17,8 @@ FEATURES_FILE = "features.arrow"
 
 
 def probability_columns(logits: NDArray[np.float32], classes: Sequence[str]) -> Iterator[dict[str, Any]]:
-    for row in softmax(logits.astype(np.float64), axis=1):
-        yield {"predicted": classes[row.argmax()]} | {
-            f"p_{name}": float(value) for name, value in zip(classes, row, strict=True)
-        }
+    import torch  # Its callers have it already, and the report, which reads these names, does not need it.
+
+    names = [f"p_{name}" for name in classes]
+    for row, best in zip(torch.tensor(logits).double().softmax(dim=1).tolist(), logits.argmax(axis=1), strict=True):
+        yield {"predicted": classes[best]} | dict(zip(names, row, strict=True))

@@ -111,6 +111,6 @@ def _features(refit: Refit) -> pa.Table:
     dataset, member = refit.plan.dataset, refit.members[0][0]
     items = np.sort(np.random.default_rng(0).permutation(refit.plan.folds[member.split].validation)[:_ITEMS_EMBEDDED])
     recipe = refit.plan.space.recipe(refit.config)
-    embeddings = apply(recipe, member.weights, len(dataset.classes), dataset, items, "cpu").embeddings
+    embeddings = apply(recipe, member.weights, len(dataset.classes), dataset, items, "cpu", embed=True).embeddings
     embedding = pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings[0].size)
     return pa.table({"label": np.array(dataset.classes)[dataset.labels[items]], "embedding": embedding})

@@ -15,13 +15,14 @@ from safetensors.torch import load_file, save_file
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
+from ..data_io.progress import OnProgress
+from ..models.allocator import memory_reused
 from ..models.fitting import apply
 from ..models.slides.evidence import patch_values
 from ..models.slides.settings import differences
 from ..models.task import Weights
 from ..spaces.own_code import require_code
 from ..spaces.tasks import TASKS
-from .jobs import OnProgress
 from .record import CODE_FOLDER
 from .storage import read_versioned, write_json
 
@@ -96,10 +97,11 @@ class FrozenModel:
         stored_before = np.cumsum(dataset.shapes.prod(axis=1)) // _VALUES_AT_ONCE
         parts = np.split(np.arange(len(dataset)), np.flatnonzero(np.diff(stored_before)) + 1)
         total = np.zeros((len(dataset), len(self.card.classes)))
-        for done, (items, weights) in enumerate(product(parts, self.members), start=1):
-            total[items] += apply(self._recipe, weights, len(self.card.classes), dataset, items, _device()).logits
-            if on_progress:
-                on_progress(done, len(parts) * len(self.members))
+        with memory_reused():
+            for done, (items, weights) in enumerate(product(parts, self.members), start=1):
+                total[items] += apply(self._recipe, weights, len(self.card.classes), dataset, items, _device()).logits
+                if on_progress:
+                    on_progress(done, len(parts) * len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 
     def patch_values(self, bag: NDArray[Any], name: str) -> dict[str, NDArray[np.float32]]:

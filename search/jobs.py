@@ -1,6 +1,6 @@
 """Trainings outside a race (reruns, site checks, outer folds), spread over Ray."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data_io.dataset import Indices
+from ..data_io.progress import OnProgress
 from ..models.fitting import apply
 from ..models.task import Inference, Weights
 from .errors import SearchFailed
@@ -17,8 +18,6 @@ from .session import may_span_nodes
 from .slots import Needs
 from .training import Assignment
 from .trial import MAX_LOST_WORKERS
-
-OnProgress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from ..data_io.dataset import DESCRIPTION_FILE, Dataset
 from ..data_io.errors import InputError
 from ..data_io.findings import Findings
 from ..data_io.inputs import open_inputs
+from ..data_io.progress import OnProgress
 from ..data_io.slides.files import holds_slides
 from ..data_io.slides.resolution import MppOption
 from . import final
 from .csv_files import write_csv
 from .frozen import FrozenModel
-from .jobs import OnProgress
 from .slides.extracting import OnSlide
 from .slides.heatmaps import check_heatmaps, write_heatmaps
 from .slides.inputs import SlideOptions, open_slides

@@ -12,6 +12,7 @@ import numpy as np
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
 from ..data_io.folders import new_folder, require_unused
+from ..data_io.progress import OnProgress
 from ..spaces.loading import SpaceSource, load_spaces
 from ..spaces.space import Space
 from ..spaces.tree import parameters
@@ -20,7 +21,7 @@ from .csv_files import write_csv
 from .datasets import Data, open_datasets
 from .final_writing import write_final
 from .frozen import MODEL_FOLDER
-from .jobs import OnProgress, run_jobs
+from .jobs import run_jobs
 from .mlflow_store import Store, chosen_tracking_uri
 from .plan import Plan, make_plan
 from .privacy import keep_private

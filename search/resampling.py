@@ -1,6 +1,7 @@
 """Bootstrap resamples of patients."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,11 +13,14 @@ _CELLS_AT_ONCE = 2**22
 _Z = 1.96
 
 
+@lru_cache(maxsize=2)
 def patient_counts(patients: int, resamples: int = RESAMPLES) -> Floats:
     """(resamples, patients): how often each patient is drawn."""
     random = np.random.default_rng(0)
     draws = (np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(resamples))
-    return np.array(list(draws), dtype=np.float64)
+    counts = np.array(list(draws), dtype=np.float64, order="F")
+    counts.flags.writeable = False
+    return counts
 
 
 def resampled(cases: Cases, patients: np.ndarray, counts: Floats, metrics: Sequence[str]) -> dict[str, Floats]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
+from torch.overrides import TorchFunctionMode
 
 from .stack import Stack
 
@@ -43,6 +45,17 @@ class CastLayers:
 
     def store_gradients(self) -> None:
         Tensor.copy_(*self._store)
+
+
+class FastInference(TorchFunctionMode):
+    """Within it, any module's large linear layers go to oneDNN, as in `product`, and its tanh is `tanh`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is linear and len(args) == 3 and args[0].ndim == args[1].ndim == 2:
+            inputs, weight, bias = args[0][None], args[1][None], args[2:]
+            if inputs.dtype == weight.dtype == torch.float32 and _suits_onednn(inputs, weight):
+                return _onednn_linear(inputs, weight, bias, "none")[0]
+        return tanh(*args) if func is torch.tanh and not kwargs else func(*args, **kwargs or {})
 
 
 def dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Activation) -> Tensor:
@@ -103,8 +116,8 @@ def as_integers(values: Tensor) -> Tensor:
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Sequence[Tensor | None], activation: str) -> list[Tensor]:
-    linear = torch.ops.mkldnn._linear_pointwise
-    return [linear(*operands, activation, [], "") for operands in zip(inputs, weight, bias, strict=True)]
+    fused = torch.ops.mkldnn._linear_pointwise
+    return [fused(*operands, activation, [], "") for operands in zip(inputs, weight, bias, strict=True)]
 
 
 def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:

@@ -12,12 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ...data_io.dataset import Dataset, Indices
 from ..task import Weights
+from .layers import FastInference
 from .network import Output
 from .objective import Objective
 
 NETWORK_PREFIX = "network."
 STANDARDISER = "standardiser"
-_ROWS_PER_GROUP = 2048
+_VALUES_PER_GROUP = 2**19
 
 
 class Predictions(NamedTuple):
@@ -36,6 +37,8 @@ class Predictor:
     standardiser: Tensor | None
     objective: Objective
     stackable: bool
+    may_overwrite: bool
+    """Whether the module could write to its bag, which must then be a copy."""
     device: torch.device
 
     def weights(self) -> Weights:
@@ -45,12 +48,12 @@ class Predictor:
         return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
 
     @torch.no_grad()
-    def predict(self, dataset: Dataset, items: Indices) -> Predictions:
+    def predict(self, dataset: Dataset, items: Indices, embed: bool = False) -> Predictions:
         if len(items) == 0:
             return Predictions(torch.empty(0, len(dataset.classes)), torch.empty(0, 0), torch.empty(0))
         order = np.argsort(-dataset.shapes[items, 0], kind="stable")
         groups = [
-            self._predict_group([torch.from_numpy(dataset.array(item)) for item in group])
+            self._predict_group([torch.from_numpy(dataset.array(item)) for item in group], embed)
             for group in self._groups(dataset, np.asarray(items)[order].tolist())
         ]
         restore = torch.from_numpy(np.argsort(order))
@@ -75,27 +78,32 @@ class Predictor:
     def _groups(self, dataset: Dataset, longest_first: list[int]) -> Iterator[list[int]]:
         start = 0
         while start < len(longest_first):
-            fitting = _ROWS_PER_GROUP // int(dataset.shapes[longest_first[start], 0])
+            fitting = _VALUES_PER_GROUP // int(dataset.shapes[longest_first[start]].prod())
             size = max(1, fitting) if self.stackable else 1
             yield longest_first[start : start + size]
             start += size
 
-    def _predict_group(self, group: Sequence[Tensor]) -> Sequence[Tensor]:
+    def _predict_group(self, group: Sequence[Tensor], embed: bool) -> Sequence[Tensor]:
         bags, masks = self._padded(group)
         if len(group) == 1:
-            return [values.unsqueeze(0) for values in self._predict_one(bags[0], masks[0])]
-        return vmap(self._predict_one)(bags, masks)
+            with FastInference():
+                return [values.unsqueeze(0) for values in self._predict_one(bags[0], masks[0], embed)]
+        return vmap(self._predict_one)(bags, masks, embed=embed)
 
-    def _predict_one(self, bag: Tensor, mask: Tensor) -> Predictions:
+    def _predict_one(self, bag: Tensor, mask: Tensor, embed: bool) -> Predictions:
         output: Output = self.module(bag, mask)
         if output.attention is None:
             entropy = output.logits.new_full((), torch.nan)
         else:
             entropy = torch.special.entr(output.attention).sum(dim=-1).mean() / mask.sum().log()
-        return Predictions(self.objective.reported(output.logits), output.embedding, entropy)
+        return Predictions(
+            self.objective.reported(output.logits), output.embedding if embed else output.embedding[:0].clone(), entropy
+        )
 
     def _padded(self, group: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        bags = pad_sequence(list(group), batch_first=True).to(self.device, torch.float32)
+        as_stored = len(group) == 1 and self.standardiser is None and not self.may_overwrite
+        bags = group[0][None] if as_stored else pad_sequence(list(group), batch_first=True)
+        bags = bags.to(self.device, torch.float32)
         masks = torch.arange(bags.shape[1]) < torch.tensor([len(bag) for bag in group]).unsqueeze(1)
         if self.standardiser is not None:
             bags.sub_(self.standardiser[0]).mul_(self.standardiser[1])

@@ -47,8 +47,10 @@ class MilRecipe(Recipe):
         self.check_on(dataset)
         return train_in_stacks(self._trainer(dataset, context), splits)
 
-    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
-        predictions = self.predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items)
+    def infer(
+        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str, embed: bool = True
+    ) -> Inference:
+        predictions = self.predictor(weights, dataset.feature_dim, classes, device).predict(dataset, items, embed)
         return Inference(predictions.logits.numpy().reshape(-1, classes), predictions.embeddings.numpy())
 
     def predictor(self, weights: Weights, features: int, classes: int, device: str) -> Predictor:
@@ -62,6 +64,7 @@ class MilRecipe(Recipe):
             standardiser,
             self._objective(),
             self.model.stackable,
+            type(self.model) not in REGISTERED,
             torch.device(device),
         )
 

@@ -59,7 +59,9 @@ class MultiscaleRecipe(Recipe):
             for split in splits:
                 yield from _train_within_memory(recipe, dataset, split, context)
 
-    def infer(self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str) -> Inference:
+    def infer(
+        self, weights: Weights, classes: int, dataset: Dataset, items: Indices, device: str, embed: bool = True
+    ) -> Inference:
         with memory_reused(), seeded_torch(np.random.default_rng(0), torch.device(device)):
             network = self.build_network(classes, torch.device(device), weights)
             # Each item is seen once, so a cache with no budget will do.

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.manifold import TSNE
 
 from ...data_io.errors import InputError
 from ...data_io.table_file import read_arrow
@@ -89,6 +88,8 @@ def _test_section(tested: Sequence[Rerun]) -> Section:
 
 
 def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:
+    from sklearn.manifold import TSNE  # Slow to import, and only a rerun needs it.
+
     table = read_arrow(rerun.folder / FEATURES_FILE)
     labels = np.array(table["label"].to_pylist())
     features = table["embedding"].combine_chunks().values.to_numpy().reshape(len(labels), -1)

@@ -135,6 +135,7 @@ def _confusion(counts: Floats, classes: Sequence[str]) -> Picture:
             ha="center",
             va="center",
             color=colour,
+            in_layout=False,
             size=7 if wide else 9.5,
         )
     name_ticks(axes, names)
