@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,7 @@ class _Session:
         return status(out, notes)
 
     def _start_ray(self) -> None:
-        self.resources.enter_context(ray_session(self.address))
+        self.resources.enter_context(ray_session(self.address, meanwhile=lambda: import_module("ray.tune")))
 
     def _run_trials(self, plan: Plan, driver: Driver, capacity: Capacity) -> None:
         self._start_ray()

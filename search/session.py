@@ -5,10 +5,12 @@ import os
 import secrets
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from ..data_io.errors import InputError
@@ -19,6 +21,7 @@ from .slots import Node, local_node
 # Socket paths below the temporary folder must fit in 107 bytes.
 _LONGEST_TEMP_PATH = 39
 _OBJECT_STORE_BYTES = 2**30
+_SECONDS_TO_WATCH = 3
 _own_node = threading.Event()
 
 
@@ -34,10 +37,12 @@ def prepare_ray(address: str | None) -> None:
 
 
 @contextmanager
-def ray_session(address: str | None = None, *, node: Node | None = None) -> Iterator[None]:
+def ray_session(
+    address: str | None = None, *, node: Node | None = None, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Ray, for the length of the block. A session that the caller started is used and left running.
 
-    `node` is what an embedded node offers, in place of what this machine has.
+    `node` is what an embedded node offers, in place of what this machine has. `meanwhile` is called while one starts.
     """
     prepare_ray(address)
     import ray
@@ -45,7 +50,7 @@ def ray_session(address: str | None = None, *, node: Node | None = None) -> Iter
     if ray.is_initialized():
         yield
     else:
-        with _connected(address) if address else _embedded(node):
+        with _connected(address) if address else _embedded(node, meanwhile):
             yield
 
 
@@ -71,7 +76,7 @@ def _connected(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _embedded(node: Node | None) -> Iterator[None]:
+def _embedded(node: Node | None, meanwhile: Callable[[], object]) -> Iterator[None]:
     import ray
     from ray._private import ray_constants, utils
 
@@ -89,7 +94,7 @@ def _embedded(node: Node | None) -> Iterator[None]:
         # Threads that spin while they wait are many times slower on a machine that has other work.
         stack.enter_context(mock.patch.dict(os.environ, OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
         stack.callback(ray.shutdown)
-        with _without_extras():
+        with _without_extras(), _watched_start(meanwhile):
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -120,6 +125,22 @@ def _without_extras() -> Iterator[None]:
         mock.patch.multiple(node.Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT),
     ):
         yield
+
+
+def _watched_start(meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
+    """Ray looks for its new node only once a second, and does nothing in between."""
+    from ray._private.node import Node as RayNode
+
+    start_raylet = RayNode.start_raylet
+
+    def start_and_watch(node: RayNode, *arguments: Any, **options: Any) -> None:
+        start_raylet(node, *arguments, **options)
+        meanwhile()
+        deadline = time.monotonic() + _SECONDS_TO_WATCH
+        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    return mock.patch.object(RayNode, "start_raylet", start_and_watch)
 
 
 def _short_temp_folder() -> str:

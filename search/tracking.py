@@ -18,6 +18,8 @@ from .wording import shareable
 
 SEARCH_TAG = "histotune.search"
 TRIAL_TAG = "histotune.trial"
+_PARENT_TAG = "histotune.parent_of"
+_COUNT_TAG = "histotune.trials_shown"
 _STATUSES = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 _NEUTRAL_STRENGTHS = {"beta": 0.0, "sigma": 0.0, "q": 1.0}
 
@@ -30,13 +32,20 @@ class MlflowView:
         self._client = store.client
         about = run.description
         self._experiment = store.experiment(about.dataset_name, about.fingerprint, about.synthetic)
-        existing = {found.data.tags.get(TRIAL_TAG): found.info for found in self._runs_of_this_search()}
+        # Reading thousands of runs takes seconds, and the parent says whether any can be missing.
+        parents = list(self._runs_tagged(_PARENT_TAG))
+        finished = [str(trial.number) for trial in run.trials() if trial.state != "running"]
+        is_whole = any(parent.data.tags.get(_COUNT_TAG) == str(len(finished)) for parent in parents)
+        existing = {
+            one.data.tags.get(TRIAL_TAG): one.info for one in (parents if is_whole else self._runs_tagged(SEARCH_TAG))
+        }
         # A run is closed last, so an open one may lack some of its values.
         self._shown = {
             key for key, info in existing.items() if info.status != "RUNNING" or info.lifecycle_stage == "deleted"
         }
+        self._shown.update(finished if is_whole else ())
         self._ids = {key: info.run_id for key, info in existing.items()}
-        self._parent = self._open(None, about.name, about.created, {})
+        self._parent = self._open(None, about.name, about.created, {_PARENT_TAG: about.key})
 
     def show_trial(self, trial: Trial) -> None:
         if str(trial.number) in self._shown:
@@ -75,12 +84,13 @@ class MlflowView:
             self._client.set_tag(self._parent, "best_trial", best.number)
         for path in (self._run.path / SPACE_FILE, *artifacts):
             self._client.log_artifact(self._parent, str(path))
+        self._client.set_tag(self._parent, _COUNT_TAG, sum(str(trial.number) in self._shown for trial in finished))
         self._client.set_terminated(self._parent, "FINISHED" if len(finished) == len(trials) else "KILLED")
 
-    def _runs_of_this_search(self) -> Iterator[Any]:
+    def _runs_tagged(self, tag: str) -> Iterator[Any]:
         from mlflow.entities import ViewType
 
-        query, token = f"tags.`{SEARCH_TAG}` = '{self._run.description.key}'", None
+        query, token = f"tags.`{tag}` = '{self._run.description.key}'", None
         while True:
             page = self._client.search_runs([self._experiment], query, ViewType.ALL, page_token=token)
             yield from page
