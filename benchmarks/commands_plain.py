@@ -65,8 +65,14 @@ def _space(trial):
 
 
 def search():
+    import mlflow  # noqa: F401
+    import optuna  # noqa: F401
     import torch
     from tune_peer import tune_search
+
+    from histotune.search.session import prepare_ray
+
+    prepare_ray(None)
 
     def run_trial(config, data):
         from ray import tune
@@ -82,7 +88,8 @@ def search():
 
 
 def _study():
-    import optuna
+    import alembic.command  # noqa: F401
+    import optuna.storages._rdb.models
 
     optuna.logging.disable_default_handler()
     return lambda: optuna.load_study(study_name="histotune", storage="sqlite:///cli/runs/run/study.db")

@@ -2,8 +2,8 @@
 
     python benchmarks/gpu.py
 
-All data is synthetic and starts in host memory. Ours includes its set-up and prediction, and each time is that of a
-second run. Exits 1 if the paper's 32 splits are under 50 times as fast.
+The data is synthetic, the loops are in float32, and each time is that of a second run. For bags, both sides have them
+on the GPU, and ours includes its set-up and prediction. For images it is an epoch alone. Exits 1 if the paper's 32 splits are under 50 times as fast.
 """
 
 import sys
@@ -55,12 +55,17 @@ def compare_images(folder, count=1024, batch=128):
     """The plain loop gets its views ready-made on the GPU, which no data loader could better."""
     pixels = np.random.default_rng(0).integers(255, size=(count, 150, 150, 3), dtype=np.uint8)
     dataset = write_dataset(folder, "images", (Item(str(n), str(n), "ab"[n % 2], one) for n, one in enumerate(pixels)))
-    items, recipe = np.arange(count), MultiscaleRecipe(model={"weights": "random"}, augmentation={"name": "flips"})
-    ours = seconds(partial(next, recipe.train(dataset, [Split(0, items, items[:0])], Context(0, count, "cuda"))))
     network = PlainNetwork("resnet50", 2).cuda()
     batches = [(torch.randn(VIEWS, batch, 3, 160, 160).cuda(), torch.arange(batch).cuda() % 2)] * (count // batch)
     plain = seconds(partial(train_epoch, network, torch.optim.Adam(network.parameters(), 1e-4), batches))
-    print(f"\nResNet-50, images a second: plain loop {count / plain:.0f}, ours {count / ours:.0f}: {plain / ours:.1f}x")
+    print(f"\nResNet-50, plain loop: {count / plain:.0f} images a second")
+    for precision in ("auto", "float32"):
+        recipe = MultiscaleRecipe(
+            model={"weights": "random"}, augmentation={"name": "flips"}, training={"precision": precision}
+        )
+        epochs = recipe.train(dataset, [Split(0, np.arange(count), np.arange(0))], Context(0, count, "cuda"))
+        ours = seconds(partial(next, epochs))
+        print(f"Ours, precision {precision}: {count / ours:.0f} images a second, {plain / ours:.1f}x")
 
 
 def main():

@@ -3,8 +3,8 @@
     HISTOTUNE_DATA=FOLDER python benchmarks/headline.py WORK [--size paper] [--arms ARM ...] [--seeds N]
 
 Each arm is a fresh process that has all cores, timed from its launch to its exit. Winners are scored afterwards,
-off the clock, as the mean over their splits' models. WORK keeps each result, so a repeat runs only what is missing.
-Exits 1 if a target is missed.
+off the clock, as the mean over their splits' models. WORK keeps each result, ours until the code changes. At the
+default size, it exits 1 unless both targets are met.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from headline_results import report
 from mil_plain import bags_and_labels
 
 from histotune.search import status
+from histotune.search.build import build_id
 from histotune.search.plan import make_plan
 from histotune.search.selection import winner
 from histotune.spaces import load_space
@@ -89,7 +90,7 @@ def run_peer(cohort, overrides, folder, tuned):
 
 
 def result_of(arm, seed, size, work):
-    file = work / f"{size} {arm} {seed}.json"
+    file = work / f"{size} {arm if arm in PEERS else f'{arm} {build_id()}'} {seed}.json"
     if not file.exists():
         source = lung_dataset(work) if size == "lung" else stretched(lung_dataset(work), work / "stretched")
         cohort = draw_cohort(source, SIZES[size]["patients"], seed, work / f"cohort-{size}-{seed}")

@@ -27,24 +27,25 @@ def whole_time(results):
 
 
 def report(by_arm, picture):
-    """Print the tables, draw the plot, and say whether the targets are met."""
+    """Print the tables, draw the plot, and say whether both targets are met for good."""
     print("\n| Arm | Whole search (s) | First winner (s) | Its AUC | Final AUC | By seed |\n" + "|---" * 6 + "|")
     for arm, results in by_arm.items():
         times, scores = mean_curve(results)
         seeds = ", ".join(f"{result['curve'][-1][1]:.3f}" for result in results)
         print(f"| {arm} | {whole_time(results):.0f} | {times[0]:.0f} | {scores[0]:.3f} | {scores[-1]:.3f} | {seeds} |")
     draw({arm: by_arm[arm] for arm in TITLES if arm in by_arm}).savefig(picture, dpi=110)
+    print("\nA ratio is the peer's whole search over the time taken to reach its final AUC.")
     print("\n| Final AUC of | Reached by | First (s) | Ratio | For good (s) | Ratio |\n" + "|---" * 6 + "|")
     met = []
-    for peer in TARGETS.keys() & by_arm.keys():
+    for peer in filter(by_arm.__contains__, TARGETS):
         target, allowed = mean_curve(by_arm[peer])[1][-1], whole_time(by_arm[peer])
         for arm, results in by_arm.items():
             moments = reaching(results, target)
             cells = [f"{seconds:.0f} | {allowed / seconds:.1f}x" for seconds in moments]
             print(f"| {peer} | {arm} | {' | '.join(cells)} |")
             if arm == "histotune":
-                met.append(allowed / moments[0] >= TARGETS[peer])
-    return all(met)
+                met.append(allowed / moments[1] >= TARGETS[peer])
+    return met == [True] * len(TARGETS)
 
 
 def draw(by_arm):

@@ -25,12 +25,14 @@ def open_inputs(
     skip_bad: bool = False,
     max_side: int | None = DEFAULT_MAX_SIDE,
     white_level: int | None = None,
+    bag_per_patient: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Iterator[Dataset]:
     """Open a stored dataset, a folder of feature files or images, or one such file.
 
     Loose files pass through a dataset without labels in the temporary folder, which ends with the block.
-    For images, pass the `max_side` and `white_level` in the provenance of the training dataset.
+    For images, pass the `max_side` and `white_level` in the provenance of the training dataset. `bag_per_patient`
+    joins the files whose names give one patient.
     """
     path = Path(path).expanduser()
     if (path / DESCRIPTION_FILE).is_file():
@@ -51,6 +53,14 @@ def open_inputs(
         sources = find_images(path, partial(read_image, max_side=max_side), findings)
         sources, white_level = on_one_scale(sources, white_level)
         provenance = {"max_side": max_side, "white_level": white_level}
-    importer = Importer(kind, findings, provenance, skip_bad, allow_copies=True, on_progress=on_progress)
+    importer = Importer(
+        kind,
+        findings,
+        provenance,
+        skip_bad,
+        allow_copies=True,
+        on_progress=on_progress,
+        bag_per_patient=bag_per_patient,
+    )
     with TemporaryDirectory(prefix="histotune-") as scratch:
         yield importer.write(unlabelled_cohort(sources), Path(scratch) / "inputs")

@@ -133,7 +133,7 @@ def _watched_start(meanwhile: Callable[[], object]) -> AbstractContextManager[ob
 
     start_raylet = RayNode.start_raylet
 
-    def start_and_watch(node: RayNode, *arguments: Any, **options: Any) -> None:
+    def start_and_watch(node: Any, *arguments: Any, **options: Any) -> None:
         start_raylet(node, *arguments, **options)
         meanwhile()
         deadline = time.monotonic() + _SECONDS_TO_WATCH

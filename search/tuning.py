@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
-from ray import cloudpickle, tune
+from ray import tune
+from ray.cloudpickle.cloudpickle import dumps
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
@@ -40,7 +41,7 @@ _TUNE_SETTINGS = {
 def run_on_tune(driver: Driver, assignment: Assignment, capacity: Capacity, deadline: float) -> None:
     """Run trials until the driver has no more, or until `deadline` on the monotonic clock."""
     link = _Link(driver, capacity, deadline)
-    pickled = cloudpickle.dumps(assignment.sendable() if may_span_nodes() else assignment)
+    pickled = dumps(assignment.sendable() if may_span_nodes() else assignment)
     worker = tune.with_parameters(Worker, pickled=pickled)
     trainable = tune.with_resources(worker, lambda config: config["slot"])
     with (

@@ -28,6 +28,7 @@ class AugmentationConfig(Augmentation):
         generator, which is seeded from the split's stream. Parameters are not trained.
         """
 
+    @torch.inference_mode(False)  # A module may turn gradients on.
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:
         store, count = part.store, int(bags.lengths.sum())
         features = (

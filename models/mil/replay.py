@@ -1,6 +1,7 @@
 """Replaying a derived gradient as a CUDA graph: launching its kernels one by one takes longer than running them."""
 
 from collections.abc import Hashable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -12,13 +13,25 @@ from .network import Gradient
 _LARGEST_BAGS_BYTES = 2**26
 
 
+@cache
+def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for good, since cuBLAS keeps a workspace for each stream."""
+    stream = torch.cuda.Stream(device)
+    with torch.cuda.stream(stream):
+        # Its workspace would otherwise be made in the first graph's pool.
+        torch.ones(8, 8, device=device) @ torch.ones(8, 8, device=device)  # pyright: ignore[reportUnusedExpression]
+    return stream
+
+
 class Replayed:
     """`gradient`, which must depend on tensors alone, recorded for each shape of batch that comes twice."""
 
     def __init__(self, gradient: Gradient, device: torch.device) -> None:
+        # Nothing else frees the pools of earlier trainings' graphs.
+        torch.cuda.empty_cache()
         self._gradient = gradient
         self._bags = torch.empty(_LARGEST_BAGS_BYTES, dtype=torch.uint8, device=device)
-        self._stream = torch.cuda.Stream(device)
+        self._stream = _recording_stream(device)
         # No graph keeps a result beyond its step, so all can work in the same memory.
         self._pool = torch.cuda.graph_pool_handle()
         self._seen: set[Hashable] = set()

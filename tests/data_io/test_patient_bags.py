@@ -3,6 +3,7 @@ import pytest
 
 from histotune.data_io.errors import InputError
 from histotune.data_io.ingest import ingest_features
+from histotune.data_io.inputs import open_inputs
 
 
 def ingest(folder, labels):
@@ -23,3 +24,10 @@ def test_a_patient_with_two_labels_is_named(tmp_path):
     with pytest.raises(InputError, match="p1"):
         ingest(tmp_path, "xyy")
     assert not (tmp_path / "out").exists()
+
+
+def test_files_to_predict_are_joined_by_their_barcodes(tmp_path):
+    for name in ("TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2", "other"):
+        np.save(tmp_path / name, np.ones((2, 3), np.float32))
+    with open_inputs(tmp_path, "bags", bag_per_patient=True) as inputs:
+        assert (inputs.ids, inputs.shapes[:, 0].tolist()) == (["TCGA-AA-0001", "other"], [4, 2])
