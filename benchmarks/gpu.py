@@ -3,7 +3,8 @@
     python benchmarks/gpu.py
 
 The data is synthetic, the loops are in float32, and each time is that of a second run. For bags, both sides have them
-on the GPU, and ours includes its set-up and prediction. For images it is an epoch alone. Exits 1 if the paper's 32 splits are under 50 times as fast.
+on the GPU, and ours includes its set-up and prediction. For images it is an epoch alone. Exits 1 if the
+paper's 32 splits are under 50 times as fast.
 """
 
 import sys

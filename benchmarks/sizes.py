@@ -3,8 +3,9 @@
     python benchmarks/sizes.py [--cohorts NAME ...] [--only NAME ...]
 
 Each cell is the usual loop's CPU time a bag over ours. Ours trains 3 splits (TransMIL 1), and includes its set-up and
-prediction. Both sides have the bags in memory. DSMIL, which carries the augmentations, is compared with the plain network. The others are compared with
-torchmil, which has one logit whatever the classes, and so does less. Exits 1 if a cell is below 1.
+prediction. Both sides have the bags in memory. DSMIL, which carries the augmentations, is compared with the plain
+network. The others are compared with torchmil, which has one logit whatever the classes, and so does less.
+Exits 1 if a cell is below 1.
 """
 
 import argparse

@@ -86,7 +86,7 @@ def _opened(model: FrozenModel, source: Path, options: SlideOptions) -> Abstract
     inputs = model.card.inputs
     if _gives_slides(model, source):
         return open_slides(source, inputs, options)
-    decoding = {key: inputs.get(key) for key in ("max_side", "white_level", "bag_per_patient")}
+    decoding: dict[str, Any] = {key: inputs.get(key) for key in ("max_side", "white_level", "bag_per_patient")}
     return open_inputs(source, model.kind, skip_bad=options.skip_bad, on_progress=options.on_slide, **decoding)
 
 

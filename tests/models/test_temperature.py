@@ -24,7 +24,7 @@ class Overconfident(Recipe):
                 split.number, 1.0, self.infer(weights, 2, dataset, split.held_out, "cpu").logits, {}, weights
             )
 
-    def infer(self, weights, classes, dataset, items, device, embed):
+    def infer(self, weights, classes, dataset, items, device, embed=True):
         means = np.array([dataset.array(item).mean(axis=0) for item in items])
         return Inference(100 * means[:, :2], means)
 
