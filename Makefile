@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+override WORK := .bench
+BENCHMARKS := headline headline-paper trainer mil_precision mil_models sizes multiscale commands responses \
+	orchestration feeding ingest slides
 
 .PHONY: install demo test cluster-test lint bench lock
 
@@ -27,16 +30,25 @@ lint: $(READY)
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
-# Needs HISTOTUNE_DATA and an idle machine.
+# Needs HISTOTUNE_DATA and an idle machine. It takes over an hour on two cores, and goes on after a missed target.
 bench: $(READY)
-	$(BIN)/python benchmarks/trainer.py
-	$(BIN)/python benchmarks/mil_precision.py
-	$(BIN)/python benchmarks/multiscale.py
-	$(BIN)/python benchmarks/orchestration.py
-	$(BIN)/python benchmarks/ingest.py
-	$(BIN)/python benchmarks/mil_models.py --rounds 2
+	rm -rf $(WORK)
+	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,$(BENCHMARKS))
+
+bench-headline: $(READY)
+	$(BIN)/python benchmarks/headline.py $(WORK)
+
+bench-headline-paper: $(READY)
+	$(BIN)/python benchmarks/headline.py $(WORK) --size paper
+
+bench-commands bench-responses: bench-%: $(READY)
+	$(BIN)/python benchmarks/$*.py $(WORK)/$*
+
+bench-slides: $(READY)
 	$(BIN)/python -m benchmarks.slides speed
-	$(BIN)/python benchmarks/feeding.py
+
+bench-%: $(READY)
+	$(BIN)/python benchmarks/$*.py
 
 # Pins what is installed in .venv. The pins are constraints, so other platforms skip those they do not need.
 lock:

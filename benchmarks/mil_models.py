@@ -97,7 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--models", nargs="+", choices=networks, default=list(networks))
     parser.add_argument("--only", choices=["speed", "auc"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--epochs", type=int, default=4, help="for the AUC")
     parser.add_argument("--splits", type=int, default=5, choices=range(2, 11), help="for the AUC")
     arguments = parser.parse_args()

@@ -55,8 +55,8 @@ class Trainer:
         with seeded(0, self.device), denormals_flushed(), torch.no_grad():
             stack = Stack([self._new_module(part) for part in source.parts], self.device)
             gradient = self._gradient(stack)
-            # It spares each operation autograd's bookkeeping, which is a tenth of a small step.
-            with nullcontext() if isinstance(gradient, Autograd) else torch.inference_mode():
+            # It spares each operation autograd's bookkeeping, which is a tenth of a small step on a CPU.
+            with nullcontext() if isinstance(gradient, Autograd | Replayed) else torch.inference_mode():
                 losses = self._fit(stack, source, gradient).tolist()
             return [
                 self._score(split, self._predictor(module, part), loss)
