@@ -44,6 +44,9 @@ bench-headline-paper: $(READY)
 bench-commands bench-responses: bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py $(WORK)/$*
 
+# They count CPU time, which idle threads would add to.
+bench-trainer bench-mil_models bench-sizes: export OMP_NUM_THREADS := 1
+
 bench-slides: $(READY)
 	$(BIN)/python -m benchmarks.slides speed
 
