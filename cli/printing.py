@@ -109,5 +109,9 @@ def _score(trial: "Trial", name: str) -> str:
 def _choices(trial: "Trial") -> str:
     from ..search.wording import last_part, setting
 
-    pairs = [f"{last_part(name)}={setting(value)}" for name, value in trial.params.items()]
+    def has_effect(name: str) -> bool:
+        section = trial.config.get(name.partition(".")[0])
+        return "." not in name or not isinstance(section, dict) or last_part(name) in section
+
+    pairs = [f"{last_part(name)}={setting(value)}" for name, value in trial.params.items() if has_effect(name)]
     return " ".join(["baseline"] * trial.baseline + pairs + [f"[{flag}]" for flag in trial.flags])

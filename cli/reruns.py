@@ -52,7 +52,8 @@ def rerun(
 
 def _print_final(final: "Final") -> None:
     metrics = final.metrics
-    print(f"\n{final.path}: an ensemble of {metrics['members']} models{' (synthetic data)' * metrics['synthetic']}")
+    models = f"an ensemble of {metrics['members']} models" if metrics["members"] > 1 else "one model"
+    print(f"\n{final.path}: {models}{' (synthetic data)' * metrics['synthetic']}")
     for name in metrics["objective"]:
         before = (metrics["trial_validation"] or {}).get(name)
         in_search = "" if before is None else f" (in the search: {before:.4f})"

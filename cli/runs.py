@@ -151,4 +151,5 @@ def export(
 
     chosen = api.export(run, out, trial=trial, top=top)
     print(f"Wrote trial {', '.join(str(one.number) for one in chosen)} to {out}.")
-    print_next("rerun", out, "--out", "final", code=[run / CODE_FOLDER / name for name in Run(run).description.code])
+    final = f"final-{run.resolve().name}" if Path("final").exists() else "final"
+    print_next("rerun", out, "--out", final, code=[run / CODE_FOLDER / name for name in Run(run).description.code])

@@ -113,7 +113,7 @@ def assign_sides(
             f"The dataset lacks {counted(len(unknown), 'id')} of the folds: {listing(sorted(unknown), 3)}."
         )
     if absent := [item for item in patients if folds and not any(item in sides for sides in assigned)]:
-        findings.notes.append(f"No provided fold has {counted(len(absent), 'item')}: {listing(absent, 3)}.")
+        findings.notes.append(f"In no provided fold: {counted(len(absent), 'item')} ({listing(absent, 3)}).")
     if dropped:
         findings.notes.append(
             f"Dropped {counted(dropped, 'item')}, summed over folds, from parts that shared a patient with a "
