@@ -94,8 +94,8 @@ class FrozenModel:
         """A row per item: the members' mean, over the temperature."""
         self._check_inputs(dataset)
         # All members see a part before the next, so that a dataset larger than memory is read once.
-        stored_before = np.cumsum(dataset.shapes.prod(axis=1)) // _VALUES_AT_ONCE
-        parts = np.split(np.arange(len(dataset)), np.flatnonzero(np.diff(stored_before)) + 1)
+        part_of = np.cumsum(dataset.shapes.prod(axis=1)) // _VALUES_AT_ONCE
+        parts = np.split(np.arange(len(dataset)), np.flatnonzero(np.diff(part_of)) + 1)
         total = np.zeros((len(dataset), len(self.card.classes)))
         with memory_reused():
             for done, (items, weights) in enumerate(product(parts, self.members), start=1):
@@ -106,7 +106,7 @@ class FrozenModel:
 
     def patch_values(self, bag: NDArray[Any], name: str) -> dict[str, NDArray[np.float32]]:
         """Each instance's evidence for the class `name` and its attention, as far as the network gives them."""
-        return patch_values(self._predictors, bag, self.card.classes.index(name), self._recipe.model.branch_per_class)
+        return patch_values(self._predictors, bag, self.card.classes.index(name))
 
     @cached_property
     def _predictors(self) -> list[Any]:

@@ -13,8 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 from ...data_io.dataset import Dataset, Indices
 from ..task import Weights
 from .layers import FastInference
-from .network import Output
+from .network import NetworkConfig, Output
 from .objective import Objective
+from .registry import REGISTERED
 
 NETWORK_PREFIX = "network."
 STANDARDISER = "standardiser"
@@ -36,9 +37,7 @@ class Predictor:
     """In evaluation mode, on `device`."""
     standardiser: Tensor | None
     objective: Objective
-    stackable: bool
-    may_overwrite: bool
-    """Whether the module could write to its bag, which must then be a copy."""
+    network: NetworkConfig
     device: torch.device
 
     def weights(self) -> Weights:
@@ -73,13 +72,13 @@ class Predictor:
         def logits(instance: Tensor) -> Tensor:
             return self.objective.reported(self.module(instance[None], mask[:1]).logits)
 
-        return vmap(logits)(bag) if self.stackable else torch.stack([*map(logits, bag)])
+        return vmap(logits)(bag) if self.network.stackable else torch.stack([*map(logits, bag)])
 
     def _groups(self, dataset: Dataset, longest_first: list[int]) -> Iterator[list[int]]:
         start = 0
         while start < len(longest_first):
             fitting = _VALUES_PER_GROUP // int(dataset.shapes[longest_first[start]].prod())
-            size = max(1, fitting) if self.stackable else 1
+            size = max(1, fitting) if self.network.stackable else 1
             yield longest_first[start : start + size]
             start += size
 
@@ -101,7 +100,8 @@ class Predictor:
         )
 
     def _padded(self, group: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        as_stored = len(group) == 1 and self.standardiser is None and not self.may_overwrite
+        # A user's own module could write to its bag, so it gets a copy.
+        as_stored = len(group) == 1 and self.standardiser is None and type(self.network) in REGISTERED
         bags = group[0][None] if as_stored else pad_sequence(list(group), batch_first=True)
         bags = bags.to(self.device, torch.float32)
         masks = torch.arange(bags.shape[1]) < torch.tensor([len(bag) for bag in group]).unsqueeze(1)

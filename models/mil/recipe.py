@@ -59,14 +59,7 @@ class MilRecipe(Recipe):
         own = [name for name in weights if name.startswith(NETWORK_PREFIX)]
         module.load_state_dict({name.removeprefix(NETWORK_PREFIX): weights[name] for name in own})
         standardiser = weights[STANDARDISER].to(device) if self.training.standardise else None
-        return Predictor(
-            module.to(device).eval(),
-            standardiser,
-            self._objective(),
-            self.model.stackable,
-            type(self.model) not in REGISTERED,
-            torch.device(device),
-        )
+        return Predictor(module.to(device).eval(), standardiser, self._objective(), self.model, torch.device(device))
 
     def _trainer(self, dataset: Dataset, context: Context) -> Trainer:
         return Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)

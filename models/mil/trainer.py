@@ -22,7 +22,6 @@ from .objective import Objective
 from .part import TrainingPart, shared_ranks
 from .plan import Augmentation, Source
 from .predictor import Predictor
-from .registry import REGISTERED
 from .replay import Replayed
 from .seeding import seed_generators, seeded
 from .stack import Stack
@@ -110,8 +109,7 @@ class Trainer:
 
     def _predictor(self, module: nn.Module, part: TrainingPart) -> Predictor:
         standardiser = torch.from_numpy(part.standardiser).to(self.device) if self.training.standardise else None
-        is_own = type(self.network) not in REGISTERED
-        return Predictor(module.eval(), standardiser, self.objective, self.network.stackable, is_own, self.device)
+        return Predictor(module.eval(), standardiser, self.objective, self.network, self.device)
 
     def _score(self, split: Split, predictor: Predictor, train_loss: float) -> Progress:
         logits, _, entropy = predictor.predict(self.dataset, split.held_out)

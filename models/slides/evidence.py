@@ -18,9 +18,7 @@ _INSTANCES_TOGETHER = 1024
 
 
 @torch.no_grad()
-def patch_values(
-    members: Sequence[Predictor], bag: NDArray[Any], target: int, branch_per_class: bool
-) -> dict[str, NDArray[np.float32]]:
+def patch_values(members: Sequence[Predictor], bag: NDArray[Any], target: int) -> dict[str, NDArray[np.float32]]:
     """The members' mean of each measure, with the one that best ranks the patches first.
 
     Evidence is the log-odds of `target` for a patch alone, less their mean over the bag, times the patch's attention
@@ -30,9 +28,9 @@ def patch_values(
     for predictor in members:
         heads, weight = predictor.attention(instances), 1
         if heads is not None:
-            values[ATTENTION].append(heads[target] if branch_per_class else heads.mean(dim=0))
+            values[ATTENTION].append(heads[target] if predictor.network.branch_per_class else heads.mean(dim=0))
             weight = len(bag) * values[ATTENTION][-1]
-        if predictor.stackable or heads is None:
+        if predictor.network.stackable or heads is None:
             logits = torch.cat([predictor.logits_alone(part) for part in instances.split(_INSTANCES_TOGETHER)])
             odds = logits[:, target] - logits[:, torch.arange(logits.shape[1]) != target].logsumexp(dim=1)
             values[EVIDENCE].append(weight * (odds - odds.mean()))

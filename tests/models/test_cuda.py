@@ -104,7 +104,7 @@ def test_weights_from_a_gpu_predict_and_explain_alike_on_both(bags):
     for device in devices:
         assert_near(apply(settings, first.weights, 2, bags, SPLITS[0].held_out, device).logits, first.logits, 1e-4)
     predictors = [settings.predictor(first.weights, 32, 2, device) for device in devices]
-    found, expected = (patch_values([predictor], bags.array(0), 1, True) for predictor in predictors)
+    found, expected = (patch_values([predictor], bags.array(0), 1) for predictor in predictors)
     assert_near(found["evidence"], expected["evidence"], 1e-3)
 
 
