@@ -42,6 +42,7 @@ bench-headline-paper: $(READY)
 	$(BIN)/python benchmarks/headline.py $(WORK) --size paper
 
 bench-commands bench-responses: bench-%: $(READY)
+	rm -rf $(WORK)/$*
 	$(BIN)/python benchmarks/$*.py $(WORK)/$*
 
 # They count CPU time, which idle threads would add to.

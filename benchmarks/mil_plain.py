@@ -59,7 +59,6 @@ def plain_augmentations(bags):
         return torch.cat([sample(bag, share), sample(partner(), 1 - share)])
 
     return {
-        "none": None,
         "sampling": lambda bag: sample(bag, 0.5),
         "selective_sampling": lambda bag: sample(bag, 0.5 + torch.rand(()).item() / 2),
         "noise": lambda bag: bag + 0.1 * torch.randn_like(bag),
