@@ -1,6 +1,6 @@
 """The manual's commands and programs as they are written, on small files and with short searches.
 
-test_own_code.py runs those of extending.md, and tests/cluster those of cluster.md.
+test_own_code.py runs those of extending.md. Those of cluster.md and results.md are only parsed here.
 """
 
 import re
