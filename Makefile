@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 override WORK := .bench
@@ -9,8 +8,8 @@ BENCHMARKS := headline headline-paper trainer mil_precision mil_models sizes mul
 
 install: $(READY)
 
-$(READY): requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
+$(READY): requirements.lock pyproject.toml .python-version
+	./make-venv.sh .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
 

@@ -24,7 +24,7 @@ available_node_types:
     node_config:
       <<: &node
         InstanceType: g5.2xlarge
-        # An image with NVIDIA's driver and Python 3.11 or later.
+        # An image with NVIDIA's driver and any python3. Nodes get the one in .python-version.
         ImageId: YOUR_IMAGE
         SubnetIds: [YOUR_SUBNET]
         # Allow ssh from your own address, and everything from the group itself. Ray's own group opens ssh to all.
@@ -52,6 +52,8 @@ file_mounts:
   ~/histotune/source/pyproject.toml: pyproject.toml
   ~/histotune/source/README.md: README.md
   ~/histotune/source/requirements.lock: requirements.lock
+  ~/histotune/source/.python-version: .python-version
+  ~/histotune/source/make-venv.sh: make-venv.sh
   ~/histotune/cluster-node.sh: cluster-node.sh
 rsync_exclude: [__pycache__]
 

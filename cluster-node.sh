@@ -36,7 +36,7 @@ install)
     # Hosts may share a home folder.
     exec 9>.install.lock
     flock 9
-    [ -x venv/bin/pip ] || "${PYTHON:-python3}" -m venv venv
+    bash source/make-venv.sh venv
     rm -rf source/build
     venv/bin/pip install --quiet --constraint source/requirements.lock ./source "${@:2}"
     ;;

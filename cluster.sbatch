@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A search on all the GPUs of one SLURM node. After `make install`, in this folder:
+# A search on all the GPUs of one SLURM node. In this folder, run `make install` first, which sets up the Python
+# in .python-version. Then:
 #   sbatch cluster.sbatch mil --data data/lung --out runs/lung
 # At the time limit, the job queues itself again and the search resumes.
 #SBATCH --job-name=histotune

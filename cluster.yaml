@@ -1,5 +1,6 @@
 # A cluster of your own hosts. Fill in the addresses, the user and the key, then run `ray up cluster.yaml`
-# in this folder. Each host needs ssh, rsync and the same Python, 3.11 or later. See docs/cluster.md.
+# in this folder. Each host needs ssh, rsync and any python3: it gets the one in .python-version.
+# See docs/cluster.md.
 cluster_name: histotune
 
 provider:
@@ -24,6 +25,8 @@ file_mounts:
   ~/histotune/source/pyproject.toml: pyproject.toml
   ~/histotune/source/README.md: README.md
   ~/histotune/source/requirements.lock: requirements.lock
+  ~/histotune/source/.python-version: .python-version
+  ~/histotune/source/make-venv.sh: make-venv.sh
   ~/histotune/cluster-node.sh: cluster-node.sh
 rsync_exclude: [__pycache__]
 
