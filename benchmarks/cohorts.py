@@ -10,9 +10,9 @@ from histotune.data_io.dataset import Dataset
 from histotune.data_io.ingest import ingest_features
 from histotune.data_io.writer import Item, write_dataset
 from histotune.models.fitting import apply
-from histotune.search.plan import make_plan
-from histotune.search.predictions import Cohort, Predictions
-from histotune.search.training import Assignment
+from histotune.search.compute.assignment import Assignment
+from histotune.search.planning.plan import make_plan
+from histotune.search.stats.predictions import Cohort, Predictions
 from histotune.spaces.loading import load_space
 
 MODELS_SCORED = 5

@@ -25,8 +25,8 @@ from mil_data import ODD_SIZES, skewed_bags
 from histotune import search as api
 from histotune.data_io.dataset import Dataset
 from histotune.data_io.ingest import ingest_features
-from histotune.search.record import Run
-from histotune.search.session import prepare_ray
+from histotune.search.compute.ray.session import prepare_ray
+from histotune.search.record.read import Run
 
 HISTOTUNE = Path(sys.executable).with_name("histotune")
 TRIALS = 10

@@ -70,7 +70,7 @@ def search():
     import torch
     from tune_peer import tune_search
 
-    from histotune.search.session import prepare_ray
+    from histotune.search.compute.ray.session import prepare_ray
 
     prepare_ray(None)
 
@@ -108,7 +108,7 @@ def export():
 
 
 def _mlflow_run():
-    from histotune.search.mlflow_store import Store
+    from histotune.search.tracking.store import Store
 
     client = Store(None, HERE).client
     return client, client.create_run(client.get_experiment_by_name("peer").experiment_id).info.run_id

@@ -19,8 +19,8 @@ import psutil
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import ray_session, search
-from histotune.search.slots import Node
-from histotune.search.training import Assignment
+from histotune.search.compute.assignment import Assignment
+from histotune.search.planning.resources import Node
 
 SPACE = {
     "pruning": False,

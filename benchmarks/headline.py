@@ -23,9 +23,9 @@ from headline_results import report
 from mil_plain import bags_and_labels
 
 from histotune.search import status
-from histotune.search.build import build_id
-from histotune.search.plan import make_plan
-from histotune.search.selection import winner
+from histotune.search.compute.ray.build import build_id
+from histotune.search.planning.plan import make_plan
+from histotune.search.stats.selection import winner
 from histotune.spaces import load_space
 
 SPACE = Path(__file__).with_name("headline.yaml")

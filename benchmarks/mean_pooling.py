@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from histotune.data_io.dataset import Dataset
 from histotune.search import status
-from histotune.search.record import Run
+from histotune.search.record.read import Run
 
 
 def main(path):

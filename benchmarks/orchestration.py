@@ -17,8 +17,8 @@ from tune_peer import tune_search
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import search
-from histotune.search.mlflow_store import Store
-from histotune.search.session import ray_session
+from histotune.search.compute.ray.session import ray_session
+from histotune.search.tracking.store import Store
 
 SPACE = {
     "evaluation": {"splits": 1},

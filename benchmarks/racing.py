@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import stats
 
-from histotune.search.selection import winner
+from histotune.search.stats.selection import winner
 from tests.inline_search import search_inline
 
 from .cohorts import AUGMENTATIONS, draw_cohort, lung_dataset

@@ -21,8 +21,8 @@ from mil_data import skewed
 from orchestration import SPACE
 
 from histotune.search import search
-from histotune.search.mlflow_store import Store
-from histotune.search.proposals import Proposer
+from histotune.search.study.sampler import Proposer
+from histotune.search.tracking.store import Store
 
 ROUNDS = 3
 # A network that notes when a worker first trains it.

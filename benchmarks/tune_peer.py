@@ -6,8 +6,8 @@ Ray's and MLflow's defaults contact outside addresses, so both are started as hi
 import os
 from unittest import mock
 
-from histotune.search.mlflow_store import Store
-from histotune.search.session import ray_session
+from histotune.search.compute.ray.session import ray_session
+from histotune.search.tracking.store import Store
 
 
 def tune_search(function, data, space, folder, trials, *, splits=None, callbacks=(), at_once=None, **sampling):

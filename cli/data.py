@@ -112,8 +112,8 @@ def slides(
 ) -> None:
     """From a folder of whole-slide scans, through a pretrained encoder."""
     arguments = dict(locals())
-    from ..search.slides.ingesting import ingest_slides
-    from ..search.slides.page import PAGE_FILE
+    from ..search.slides.ingest import ingest_slides
+    from ..search.slides.quality_page import PAGE_FILE
 
     with Meter("slides") as meter:
         dataset = ingest_slides(**arguments, on_progress=slide_progress(meter))

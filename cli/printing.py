@@ -10,9 +10,9 @@ from ..data_io.errors import counted
 from .progress import Meter, duration
 
 if TYPE_CHECKING:
-    from ..search.dry_running import DryRun
-    from ..search.searching import Update
-    from ..search.summary import Status
+    from ..search.record.status import Status
+    from ..search.study.dry_run import DryRun
+    from ..search.study.run import Update
     from ..search.trial import Trial
 
 LEADERS = 10

@@ -13,7 +13,7 @@ from .printing import print_next, print_scores
 from .progress import Meter
 
 if TYPE_CHECKING:
-    from ..search.rerunning import Final
+    from ..search.final.rerun import Final
 
 
 def rerun(

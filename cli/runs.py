@@ -147,7 +147,7 @@ def export(
     top: Annotated[int | None, Option(help="The best K trials, in one file.", metavar="K")] = None,
 ) -> None:
     """Write the winner's config as a file."""
-    from ..search.record import CODE_FOLDER, Run
+    from ..search.record.read import CODE_FOLDER, Run
 
     chosen = api.export(run, out, trial=trial, top=top)
     print(f"Wrote trial {', '.join(str(one.number) for one in chosen)} to {out}.")

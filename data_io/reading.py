@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Wanted = TypeVar("Wanted")
-Read = TypeVar("Read")
 
 
-def read_ahead(
+def read_ahead[Wanted, Read](
     read: Callable[[Wanted], Read], wanted: Iterable[Wanted], threads: int, depth: int
 ) -> Generator[tuple[Wanted, Future[Read]], None, None]:
     """In order, and with at most `depth` results waiting in memory."""

@@ -11,9 +11,9 @@ from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
 from ..data_io.ingest import ingest_features, ingest_images
 from ..data_io.synthetic import write_synthetic_features, write_synthetic_images
-from .exporting import export
-from .searching import Update, search
-from .summary import Status
+from .final.export import export
+from .record.status import Status
+from .study.run import Update, search
 
 _DEMOS = {
     "mil": (write_synthetic_features, ingest_features, "mil-quick", ["trials=16"]),

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ..data_io.errors import InputError
 from ..data_io.writer import Item, write_dataset
-from .final import probability_columns
-from .frozen import FrozenModel
-from .predicting import predict_rows
+from .inference.final_folder import probability_columns
+from .inference.model import FrozenModel
+from .inference.predict import predict_rows
 from .privacy import keep_private
 
 

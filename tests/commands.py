@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from histotune.search.mlflow_store import Store
-from histotune.search.tracking import SEARCH_TAG, TRIAL_TAG
+from histotune.search.tracking.runs import SEARCH_TAG, TRIAL_TAG
+from histotune.search.tracking.store import Store
 
 HISTOTUNE = str(Path(sys.executable).with_name("histotune"))
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from histotune.search.chatter import quiet_optuna
-from histotune.search.driver import Driver
-from histotune.search.findings import update_findings
-from histotune.search.plan import make_plan
-from histotune.search.recording import open_recorder
-from histotune.search.training import Assignment
+from histotune.search.compute.assignment import Assignment
+from histotune.search.logs import quiet_optuna
+from histotune.search.planning.plan import make_plan
+from histotune.search.record.findings import update_findings
+from histotune.search.record.write import open_recorder
+from histotune.search.study.driver import Driver
 from histotune.spaces.loading import load_space
 
 

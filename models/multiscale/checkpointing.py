@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from .backbone import Backbone
-from .convolution import weights_rounded_once
+from ..backbones.backbone import Backbone
+from ..backbones.convolution import weights_rounded_once
 
 _KEPT_SHARE = 0.4
 """What timm's checkpointing keeps of a ResNet's activations: the stem's, and each block's input."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ...data_io.dataset import Dataset, Indices
+from ..backbones.backbone import Backbone
 from .augmentation import ORIENTATIONS, Augmentation, Flips, NoAugmentation
-from .backbone import Backbone
 from .cache import RowCache
 from .network import MultiscaleModel
 from .views import Box, cut_view, nested_boxes, orient

@@ -11,11 +11,11 @@ from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from ...data_io.errors import InputError
+from ..backbones.backbone import Backbone
+from ..backbones.pretrained import HUB, RANDOM, check_backbone_name, create_trunk
 from ..config import Config
 from ..memory import is_out_of_memory
 from ..task import Weights
-from .backbone import Backbone
-from .pretrained import HUB, RANDOM, check_backbone_name, create_trunk
 
 ENCODING_WIDTH = 8
 

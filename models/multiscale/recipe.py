@@ -11,6 +11,7 @@ import torch
 
 from ...data_io.dataset import Dataset, Indices, Kind
 from ..allocator import memory_reused
+from ..backbones.pretrained import RANDOM, portable_name, weights_file
 from ..config import OneOrMany
 from ..memory import is_out_of_memory
 from ..precision import product_dtype
@@ -22,7 +23,6 @@ from .inference import apply_network
 from .network import MultiscaleModel, Network
 from .objective import BatchCalibration
 from .optimisation import MultiscaleTraining
-from .pretrained import RANDOM, portable_name, weights_file
 from .randomness import seeded_torch
 from .trainer import Trainer
 

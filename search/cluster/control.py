@@ -14,9 +14,9 @@ from typing import Any
 
 from ...data_io.errors import InputError
 from ..errors import SearchFailed
-from ..record import RUN_FILE, Run
-from ..summary import Status, status
-from ..viewer import HOST, require_free
+from ..record.read import RUN_FILE, Run
+from ..record.status import Status, status
+from ..tracking.ui import HOST, require_free
 from .hosts import WORK, Cluster
 
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from socket import gethostbyname
 from typing import Any
 
+from ...data_io.atomic_files import write_json
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ..errors import SearchFailed
 from ..privacy import keep_private
-from ..record import LOCK_FILE, RUN_FILE, STUDY_FILE
-from ..storage import write_json
+from ..record.read import LOCK_FILE, RUN_FILE, STUDY_FILE
 from .hosts import MARK, PYTHON, WORK, Cluster
 
 ORIGINS_FILE = "origins.json"

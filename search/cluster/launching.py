@@ -10,22 +10,22 @@ from typing import Any
 
 import xxhash
 
+from ...data_io.atomic_files import write_json
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...data_io.folders import new_folder, require_unused
-from ...models.multiscale.pretrained import FOLDER_VARIABLE
+from ...models.backbones.pretrained import FOLDER_VARIABLE
 from ...spaces.loading import SpaceSource, load_spaces
 from ...spaces.own_code import keep_code
 from ...spaces.space import Space
 from ...spaces.yaml_file import dump_documents
-from ..datasets import Data, as_list, space_over
 from ..errors import SearchFailed
-from ..plan import Plan
-from ..rerunning import DEFAULT_SEEDS, checked_rerun_plan
-from ..searching import checked_plan
-from ..slots import Wishes
-from ..storage import write_json
-from ..summary import Status
+from ..final.rerun import DEFAULT_SEEDS, checked_rerun_plan
+from ..planning.datasets import Data, as_list, space_over
+from ..planning.plan import Plan
+from ..planning.resources import Wishes
+from ..record.status import Status
+from ..study.run import checked_plan
 from .control import Census, fetch, local_run, remote_name
 from .head import ORIGINS_FILE
 from .hosts import WORK, Cluster, OnLine

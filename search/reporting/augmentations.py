@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..selection import complete_baseline
-from ..summary import Status
-from ..tracking import recipe_columns
+from ..record.status import Status
+from ..stats.selection import complete_baseline
+from ..tracking.runs import recipe_columns
 from ..trial import Trial
 from ..wording import last_part, setting, shareable
 from . import drawing

@@ -8,7 +8,7 @@ from sklearn.metrics import euclidean_distances
 
 from ...data_io.dataset import Dataset, Indices
 from ...models.metrics import Floats
-from ..record import Run
+from ..record.read import Run
 from .content import Picture, Section, Table
 from .drawing import BLUE, INK, canvas, label, picture
 

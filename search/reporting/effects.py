@@ -13,9 +13,9 @@ from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from ...models.metrics import sign
 from ...spaces.sampling import distributions
 from ...spaces.tree import Parameter, Tree, parameters, parse
-from ..chatter import quiet_optuna
-from ..selection import lead_objective
-from ..summary import Status
+from ..logs import quiet_optuna
+from ..record.status import Status
+from ..stats.selection import lead_objective
 from ..trial import Trial
 from ..wording import metric_name, setting
 from . import drawing

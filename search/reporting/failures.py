@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...data_io.errors import counted, listing
 from ...data_io.table_file import read_arrow
-from ..record import LOG_FILE, SPLITS_FILE, Run
+from ..record.read import LOG_FILE, SPLITS_FILE, Run
 from ..trial import Trial
 from .content import Section, Table
 

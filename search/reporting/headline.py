@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data_io.errors import counted, listing
-from ..record import Run
-from ..summary import Status
+from ..record.read import Run
+from ..record.status import Status
 from ..wording import metric_name
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from ...models.metrics import sign
-from ..selection import complete_baseline, contenders, lead_objective, pareto_front
-from ..summary import Status
+from ..record.status import Status
+from ..stats.selection import complete_baseline, contenders, lead_objective, pareto_front
 from ..trial import Trial
 from ..wording import axis_title, metric_name
 from .content import Picture, Section

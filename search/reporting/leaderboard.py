@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..record import Run
-from ..resampling import scores_with_intervals
-from ..selection import lead_objective
-from ..summary import Status
+from ..record.read import Run
+from ..record.status import Status
+from ..stats.bootstrap import scores_with_intervals
+from ..stats.selection import lead_objective
 from ..trial import Trial
 from ..wording import shareable
 from .content import Table

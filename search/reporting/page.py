@@ -7,8 +7,8 @@ from ...data_io.dataset import Dataset
 from ...data_io.templates import render
 from ...spaces.effective import flatten
 from .. import wording
-from ..record import Run
-from ..summary import Status
+from ..record.read import Run
+from ..record.status import Status
 from .augmentations import augmentations_section
 from .content import Section, Table
 from .distances import distances_section

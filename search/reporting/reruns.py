@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ...data_io.atomic_files import read_versioned
 from ...data_io.errors import InputError
 from ...data_io.table_file import read_arrow
-from ..final import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
-from ..storage import read_versioned
-from ..summary import Status
+from ..inference.final_folder import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
+from ..record.status import Status
 from ..wording import metric_name
 from .content import Picture, Rows, Section, Table
 from .drawing import canvas, legend, picture, series_style

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import auc, roc_curve
 
 from ...models.metrics import Floats, confidence_bins
-from ..estimate import ece_floor
-from ..predictions import Cases
-from ..record import Run
+from ..record.read import Run
+from ..stats.estimate import ece_floor
+from ..stats.predictions import Cases
 from ..trial import Trial
 from ..wording import metric_name
 from .content import Picture, Rows, Section, Table

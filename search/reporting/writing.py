@@ -7,16 +7,16 @@ from typing import get_args
 
 from filelock import FileLock, Timeout
 
+from ...data_io.atomic_files import write_bytes
+from ...data_io.csv_files import write_csv
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
-from ..chatter import chatter_to
-from ..csv_files import write_csv
-from ..findings import update_findings
-from ..mirror import Mirror
-from ..mlflow_store import chosen_tracking_uri
-from ..record import LOCK_FILE, LOG_FILE, Run
-from ..storage import write_bytes
-from ..summary import status
+from ..logs import chatter_to
+from ..record.findings import update_findings
+from ..record.read import LOCK_FILE, LOG_FILE, Run
+from ..record.status import status
+from ..tracking.mirror import Mirror
+from ..tracking.store import chosen_tracking_uri
 from ..trial import Trial
 from .content import Table, TableName
 from .page import build_page

@@ -12,13 +12,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from ...data_io.atomic_files import write_bytes
 from ...data_io.coordinates import Coordinates
 from ...data_io.errors import InputError
 from ...data_io.folders import marked_files, new_folder
 from ...data_io.sources import BadFileError, Content, Source
-from ...models.slides.extraction import Extracted, SlideFacts
-from ...models.slides.settings import Extraction
-from ..storage import write_bytes
+from .extract import Extracted, SlideFacts
+from .settings import Extraction
 
 _PURPOSE = "slide cache"
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile)

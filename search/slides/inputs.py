@@ -16,9 +16,9 @@ from ...data_io.findings import Findings
 from ...data_io.importer import Importer
 from ...data_io.slides.files import checked_slides
 from ...data_io.slides.resolution import MppOption, given_mpps
-from ...models.slides.settings import Extraction
 from .cache import Cache
-from .extracting import Extractor, OnSlide, with_encoder
+from .extractor import Extractor, OnSlide, with_encoder
+from .settings import Extraction
 
 
 @dataclass(frozen=True)

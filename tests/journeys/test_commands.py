@@ -17,7 +17,7 @@ from histotune.data_io.ingest import ingest_features
 from histotune.data_io.synthetic import write_synthetic_features
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import evaluate, export, predict, rerun, status, ui
-from histotune.search.frozen import FrozenModel
+from histotune.search.inference.model import FrozenModel
 
 QUICK = ["--set", "training.epochs=3", "--set", "evaluation.splits=8", "--set", "evaluation.test=0.25"]
 
@@ -224,6 +224,6 @@ def test_another_resolution_and_slides_that_should_be_joined_are_refused(journey
 def test_a_large_dataset_is_predicted_in_parts_with_the_same_result(journey, monkeypatch):
     model, dataset, steps = FrozenModel.load(journey.final), Dataset(journey.folder / "data"), []
     whole = model.logits(dataset)
-    monkeypatch.setattr("histotune.search.frozen._VALUES_AT_ONCE", dataset.shapes.prod(axis=1).sum() // 3)
+    monkeypatch.setattr("histotune.search.inference.model._VALUES_AT_ONCE", dataset.shapes.prod(axis=1).sum() // 3)
     np.testing.assert_allclose(model.logits(dataset, lambda done, total: steps.append(done)), whole, atol=1e-4)
     assert len(steps) >= 3 * len(model.members)

@@ -24,7 +24,7 @@ from histotune.data_io.dataset import Dataset
 from histotune.data_io.ingest import ingest_features
 from histotune.data_io.synthetic import write_synthetic_features, write_synthetic_images
 from histotune.search import ray_session, status
-from histotune.search.slots import Node
+from histotune.search.planning.resources import Node
 from histotune.spaces import load_space
 from histotune.spaces.yaml_file import parse_documents
 

@@ -13,12 +13,12 @@ from commands import assert_mlflow_mirrors, wait_until
 
 from histotune.data_io.errors import InputError
 from histotune.search import ray_session, search, ui
-from histotune.search.jobs import Job, run_jobs
-from histotune.search.nodes import Capacity, task_options
-from histotune.search.parcels import Parcel
-from histotune.search.plan import make_plan
-from histotune.search.slots import Needs, Node, Wishes
-from histotune.search.training import Assignment
+from histotune.search.compute.assignment import Assignment
+from histotune.search.compute.jobs import Job, run_jobs
+from histotune.search.compute.ray.nodes import Capacity, task_options
+from histotune.search.compute.ray.transfer import Parcel
+from histotune.search.planning.plan import make_plan
+from histotune.search.planning.resources import Needs, Node, Wishes
 from histotune.spaces import load_space
 from histotune.spaces.effective import effective
 
@@ -83,7 +83,7 @@ def test_a_request_that_no_node_can_meet_leaves_nothing(space, bags, tmp_path):
 
 def test_files_are_used_in_place_or_copied_once_and_checked(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("histotune.search.parcels._PIECE_BYTES", 1000)
+    monkeypatch.setattr("histotune.search.compute.ray.transfer._PIECE_BYTES", 1000)
     (folder := tmp_path / "data").mkdir()
     content = np.random.default_rng(0).bytes(7500)
     (folder / "values").write_bytes(content)

@@ -12,13 +12,13 @@ from commands import assert_mlflow_mirrors, mlflow_runs
 from inline_search import search_inline
 from variants import variant
 
+from histotune.data_io.csv_files import write_csv
 from histotune.data_io.errors import InputError
 from histotune.data_io.ingest import ingest_images
 from histotune.data_io.synthetic import write_synthetic_images
 from histotune.search import SearchFailed, export, predict, rerun, search
-from histotune.search.csv_files import write_csv
-from histotune.search.record import Run
-from histotune.search.session import ray_session
+from histotune.search.compute.ray.session import ray_session
+from histotune.search.record.read import Run
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -7,6 +7,9 @@ from mil.cohorts import SPLITS, planted_bags, recipe, write_bags
 from mil.own_components import Thinning, TopMean
 
 from histotune.data_io.writer import Item, write_dataset
+from histotune.models.backbones.pretrained import create_trunk
+from histotune.models.encoders.encoder import Encoder
+from histotune.models.encoders.stain import Macenko
 from histotune.models.fitting import apply, fit
 from histotune.models.memory import available_gpu_memory, take_gpu_share
 from histotune.models.mil import replay, store
@@ -15,12 +18,9 @@ from histotune.models.mil.network import NetworkConfig
 from histotune.models.mil.networks.clam import ClamSb
 from histotune.models.mil.networks.dsmil import Dsmil
 from histotune.models.mil.registry import REGISTERED
-from histotune.models.multiscale.pretrained import create_trunk
 from histotune.models.multiscale.recipe import MultiscaleRecipe
-from histotune.models.slides.encoder import Encoder
-from histotune.models.slides.evidence import patch_values
-from histotune.models.slides.stain import Macenko
 from histotune.models.task import Context
+from histotune.search.inference.heatmaps.evidence import patch_values
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 # The largest difference, as a share of the largest value.

@@ -8,7 +8,7 @@ import torch
 from histotune.data_io.writer import Item, write_dataset
 from histotune.models import memory
 from histotune.models.mil import store
-from histotune.search.slots import local_node
+from histotune.search.planning.resources import local_node
 
 CPU = torch.device("cpu")
 

@@ -6,10 +6,10 @@ import timm
 import torch
 from torch import nn
 
-from histotune.models.multiscale.backbone import Backbone
+from histotune.models.backbones.backbone import Backbone
+from histotune.models.backbones.convolution import use_cpu_convolutions
 from histotune.models.multiscale.cache import RowCache
 from histotune.models.multiscale.checkpointing import Checkpointing
-from histotune.models.multiscale.convolution import use_cpu_convolutions
 
 
 def force(monkeypatch, views, whole_views):

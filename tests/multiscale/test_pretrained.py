@@ -5,7 +5,7 @@ from huggingface_hub import constants
 from safetensors.torch import save_file
 
 from histotune.data_io.errors import InputError
-from histotune.models.multiscale.pretrained import create_trunk
+from histotune.models.backbones.pretrained import create_trunk
 
 
 def test_hub_weights_are_fetched_and_then_need_no_network(tiny, train, monkeypatch):

@@ -10,9 +10,9 @@ from inline_search import search_inline
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import status
-from histotune.search.plan import make_plan
-from histotune.search.record import FINDINGS_FILE
-from histotune.search.recording import open_recorder
+from histotune.search.planning.plan import make_plan
+from histotune.search.record.read import FINDINGS_FILE
+from histotune.search.record.write import open_recorder
 from histotune.search.reporting.effects import effects_section
 from histotune.search.reporting.failures import anonymous
 from histotune.search.reporting.leaderboard import all_trials, leaderboard

@@ -9,14 +9,15 @@ from inline_search import search_inline
 
 from histotune.data_io.errors import InputError
 from histotune.data_io.writer import Item, write_dataset
-from histotune.search import export, jobs, report, status
-from histotune.search.final_writing import write_final
-from histotune.search.findings import update_findings
-from histotune.search.mlflow_store import Store
-from histotune.search.plan import make_plan
-from histotune.search.refit import Refit
+from histotune.search import export, report, status
+from histotune.search.compute import jobs
+from histotune.search.final.ensemble import Refit
+from histotune.search.final.write import write_final
+from histotune.search.planning.plan import make_plan
+from histotune.search.record.findings import update_findings
 from histotune.search.reporting.distances import distances_section
-from histotune.search.tracking import neutral_columns
+from histotune.search.tracking.runs import neutral_columns
+from histotune.search.tracking.store import Store
 from histotune.spaces.loading import load_space
 
 CLASSES = ["<script>", "=1+1", "$x$", "_a"]

@@ -6,7 +6,7 @@ from variants import variant
 
 from histotune.data_io.errors import InputError
 from histotune.search import dry_run
-from histotune.search.datasets import space_over
+from histotune.search.planning.datasets import space_over
 
 
 def test_datasets_that_differ_in_slides_or_labels_are_refused(space, bags, make_bags, tmp_path):

@@ -9,12 +9,12 @@ from inline_search import search_inline
 from histotune.data_io.errors import InputError
 from histotune.models.task import Progress
 from histotune.search import SearchFailed, export, status
-from histotune.search.driver import Driver
-from histotune.search.plan import make_plan
-from histotune.search.record import Run
-from histotune.search.recording import open_recorder
-from histotune.search.refit import Refit
-from histotune.search.training import Failure
+from histotune.search.compute.assignment import Failure
+from histotune.search.final.ensemble import Refit
+from histotune.search.planning.plan import make_plan
+from histotune.search.record.read import Run
+from histotune.search.record.write import open_recorder
+from histotune.search.study.driver import Driver
 from histotune.spaces import load_space
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from histotune.data_io.errors import InputError
-from histotune.search.slots import Needs, Node, Wishes, local_node, share_out
+from histotune.search.planning.resources import Needs, Node, Wishes, local_node, share_out
 
 GB = 2**30
 SERVER = Node(cpus=32, gpus=4, memory=256 * GB, gpu_memory=24 * GB)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histotune.data_io.errors import InputError
-from histotune.search.plan import make_plan
-from histotune.search.splits import folds_hash, make_folds
+from histotune.search.planning.plan import make_plan
+from histotune.search.planning.splits import folds_hash, make_folds
 from histotune.spaces import load_space
 from histotune.spaces.settings import Evaluation
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from histotune.search.estimate import Replay, ece_floor, indistinguishable
-from histotune.search.plan import make_plan
-from histotune.search.predictions import Cases, Cohort, Predictions
-from histotune.search.racing import Referee
-from histotune.search.resampling import scores_with_intervals
-from histotune.search.selection import pareto_front, winner
-from histotune.search.sites import site_signal
-from histotune.search.splits import blocks
+from histotune.search.planning.plan import make_plan
+from histotune.search.planning.splits import blocks
+from histotune.search.stats.bootstrap import scores_with_intervals
+from histotune.search.stats.estimate import Replay, ece_floor, indistinguishable
+from histotune.search.stats.predictions import Cases, Cohort, Predictions
+from histotune.search.stats.selection import pareto_front, winner
+from histotune.search.study.racing import Referee
+from histotune.search.study.sites import site_signal
 from histotune.search.trial import ONE_CLASS, Trial
 from histotune.spaces import load_space
 

@@ -16,12 +16,12 @@ from timm.layers import SwiGLUPacked
 from histotune.data_io.errors import InputError
 from histotune.data_io.slides.resolution import GivenMpp
 from histotune.data_io.sources import BadFileError
-from histotune.models.slides.catalogue import load_trunk
-from histotune.models.slides.encoder import Encoder
-from histotune.models.slides.extraction import extract
-from histotune.models.slides.fusion import FusedConvolution
-from histotune.models.slides.settings import Extraction
-from histotune.models.slides.stain import Macenko
+from histotune.models.encoders.catalogue import load_trunk
+from histotune.models.encoders.encoder import Encoder
+from histotune.models.encoders.fusion import FusedConvolution
+from histotune.models.encoders.stain import Macenko
+from histotune.search.slides.extract import extract
+from histotune.search.slides.settings import Extraction
 
 
 def encoder_of(name, weights, size, precision="float32"):

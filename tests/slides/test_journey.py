@@ -14,9 +14,9 @@ from slides.scans import GLASS, HAEMATOXYLIN, section, tissue, write_slide
 from histotune.data_io.errors import InputError
 from histotune.data_io.sources import BadFileError
 from histotune.search import export, ingest_slides, predict, ray_session, rerun
-from histotune.search.frozen import FrozenModel
-from histotune.search.slides.workers import slide_workers
-from histotune.search.slots import Node
+from histotune.search.compute.ray.pool import slide_workers
+from histotune.search.inference.model import FrozenModel
+from histotune.search.planning.resources import Node
 
 SIDE, TUMOUR = 32, 128
 

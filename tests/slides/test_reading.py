@@ -15,11 +15,11 @@ from histotune.data_io.errors import InputError
 from histotune.data_io.findings import Findings
 from histotune.data_io.folders import new_folder
 from histotune.data_io.slides.files import find_slides
-from histotune.data_io.slides.gallery import Figure, file_names, write_gallery
 from histotune.data_io.slides.patches import Sampler
 from histotune.data_io.slides.readers import open_slide
 from histotune.data_io.slides.resolution import GivenMpp, NoResolutionError, given_mpps
 from histotune.data_io.sources import BadFileError
+from histotune.search.slides.gallery import Figure, file_names, write_gallery
 
 
 def sample(path, count, side=64, size=64, seed=0, threshold=None):

@@ -1,0 +1,173 @@
+"""Running a search from start to finish."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ...spaces.loading import SpaceSource
+from ..compute.assignment import Assignment
+from ..compute.ray.nodes import Capacity
+from ..compute.ray.session import prepare_ray, ray_session
+from ..logs import chatter_to
+from ..planning.datasets import Data, open_datasets, space_over
+from ..planning.plan import Plan, make_plan
+from ..planning.resources import Wishes
+from ..privacy import keep_private
+from ..record.findings import update_findings
+from ..record.read import LOG_FILE, Run
+from ..record.status import Status, status
+from ..record.write import check_resumable, open_recorder
+from ..tracking.mirror import Mirror
+from ..tracking.store import chosen_tracking_uri
+from ..trial import Trial, count_finished
+from .checks import nested_estimate
+from .driver import Driver
+from .sites import score_with_sites_held_out
+
+_SECONDS_BETWEEN_ESTIMATES = 60
+
+
+@dataclass(frozen=True)
+class Update:
+    """Sent when a search starts (with no trial) and whenever a trial reports or finishes."""
+
+    search: str
+    finished: int
+    total: int
+    objectives: Sequence[str]
+    trial: Trial | None = None
+    under_way: float = 0
+    """The running trials' progress, in trials."""
+
+
+def search(
+    space: SpaceSource,
+    data: Data,
+    out: Path | str,
+    *,
+    trials: int | None = None,
+    time_budget: timedelta | None = None,
+    overrides: Sequence[str] = (),
+    parallel: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    on_update: Callable[[Update], None] | None = None,
+) -> Status:
+    """Search `space` (a file, a bundled name or a mapping) on the dataset `data`, recording into `out`.
+
+    Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
+    short start again on a resume. `overrides` read `key.path=value`. Several datasets of the same slides
+    are one more parameter. `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
+    `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private local ones.
+    """
+    deadline = time.monotonic() + (time_budget.total_seconds() if time_budget else math.inf)
+    out = Path(out).resolve()
+    tracking_uri = chosen_tracking_uri(tracking_uri)
+    plan = checked_plan(space, data, out, trials, overrides, Wishes(parallel, cpus, gpus))
+    prepare_ray(address)
+    with ExitStack() as resources:
+        session = _Session(resources, address, tracking_uri, out.parent, deadline, on_update)
+        return session.search(plan, out, out.name)
+
+
+def checked_plan(
+    space: SpaceSource, data: Data, out: Path, trials: int | None, overrides: Sequence[str], wishes: Wishes
+) -> Plan:
+    """Everything that can refuse a search, the quickest checks first. Writes nothing."""
+    keep_private()
+    overrides, datasets = [*overrides, *[f"trials={trials}"] * (trials is not None)], open_datasets(data)
+    plan = make_plan(space_over(list(datasets), space, overrides), datasets, wishes)
+    check_resumable(out, plan)
+    plan.prepare()
+    return plan
+
+
+@dataclass
+class _Session:
+    """What a search shares with the searches nested in it."""
+
+    resources: ExitStack
+    address: str | None
+    tracking_uri: str | None
+    store_folder: Path
+    deadline: float
+    on_update: Callable[[Update], None] | None
+
+    def search(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
+        capacity = Capacity(plan.needs)
+        if self.address:
+            self._start_ray()
+        capacity.check()
+        with open_recorder(out, plan, name, self.tracking_uri) as recorder, chatter_to(out / LOG_FILE):
+            run = recorder.run
+            mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
+            follower = _Follower(run, plan, mirror, self.on_update)
+            driver = Driver(plan, recorder, follower.hear)
+            try:
+                if driver.remaining:
+                    self._run_trials(plan, driver, capacity)
+                findings = update_findings(run)
+                if findings and not inner and not driver.remaining and time.monotonic() < self.deadline:
+                    self._check_winner(plan, run, findings)
+            finally:
+                behind = mirror.close([])
+        notes = [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."] if behind else []
+        return status(out, notes)
+
+    def _start_ray(self) -> None:
+        self.resources.enter_context(ray_session(self.address, meanwhile=lambda: import_module("ray.tune")))
+
+    def _run_trials(self, plan: Plan, driver: Driver, capacity: Capacity) -> None:
+        self._start_ray()
+        from ..compute.ray.tune import run_on_tune
+
+        run_on_tune(driver, Assignment.of(plan), capacity, self.deadline)
+
+    def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
+        if (signal := run.description.site_signal) and findings["sites"] == signal:
+            self._start_ray()
+            config = run.trials()[findings["best"]].config
+            update_findings(run, sites=signal | score_with_sites_held_out(plan, config))
+        if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
+            results = [
+                self.search(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
+                for fold, inner in enumerate(plans)
+            ]
+            winners = [result.best.config for result in results if result.best and not result.unfinished]
+            if len(winners) == len(plans) and time.monotonic() < self.deadline:
+                self._start_ray()
+                update_findings(run, estimate=asdict(nested_estimate(plans, winners)))
+
+
+class _Follower:
+    """Passes each finished trial on to MLflow and the caller, and keeps the stored estimate fresh."""
+
+    def __init__(self, run: Run, plan: Plan, mirror: Mirror, on_update: Callable[[Update], None] | None) -> None:
+        self._run, self._total, self._mirror, self._on_update = run, plan.space.trials, mirror, on_update
+        self._finished = count_finished(run.trials())
+        self._next_estimate = time.monotonic() + _SECONDS_BETWEEN_ESTIMATES
+        self._tell(None)
+
+    def hear(self, trial: Trial, under_way: float) -> None:
+        if trial.state != "running":
+            self._finished += 1
+            self._mirror.add(trial)
+        self._tell(trial, under_way)
+        if (began := time.monotonic()) > self._next_estimate:
+            update_findings(self._run)
+            # Workers wait while the driver computes, so this may take a fiftieth of the time at most.
+            self._next_estimate = began + max(_SECONDS_BETWEEN_ESTIMATES, 50 * (time.monotonic() - began))
+
+    def _tell(self, trial: Trial | None, under_way: float = 0) -> None:
+        if self._on_update:
+            self._on_update(
+                Update(self._run.description.name, self._finished, self._total, self._run.objectives, trial, under_way)
+            )
