@@ -12,7 +12,7 @@ from histotune.data_io.writer import Item, write_dataset
 from histotune.models.fitting import apply
 from histotune.search.compute.assignment import Assignment
 from histotune.search.planning.plan import make_plan
-from histotune.search.stats.predictions import Cohort, Predictions
+from histotune.search.stats.predictions import Predictions, Scoring
 from histotune.spaces.loading import load_space
 
 MODELS_SCORED = 5
@@ -62,7 +62,7 @@ class SmallCohort:
         assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
         recipe, cohort = (
             plan.space.recipe(config),
-            Cohort.of(self.lung.labels, self.lung.patients, "slide", 15),
+            Scoring.of(self.lung.labels, self.lung.patients, "slide", 15),
         )
         logits = [
             apply(recipe, progress.weights, 2, self.lung, self.left_out, "cpu").logits

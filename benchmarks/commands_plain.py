@@ -108,9 +108,9 @@ def export():
 
 
 def _mlflow_run():
-    from histotune.search.tracking.store import Store
+    from histotune.search.tracking.store import MlflowStore
 
-    client = Store(None, HERE).client
+    client = MlflowStore(None, HERE).client
     return client, client.create_run(client.get_experiment_by_name("peer").experiment_id).info.run_id
 
 

@@ -55,7 +55,7 @@ def main(slots=64, trials=2000, seconds=20):
     def note(update):
         usage[update.finished] = (process.memory_info().rss / 2**20, time.process_time())
 
-    def sleeper(plan):
+    def sleeper(plan, share):
         return Sleeper([len(fold.validation) for fold in plan.folds], seconds)
 
     random = np.random.default_rng(0)

@@ -48,7 +48,9 @@ def compare_mil(title, dataset, count, epochs, mixup=False):
     plain = (
         seconds(partial(train_per_bag, network, bags, labels, timed_epochs, augment)) / timed_epochs * epochs * count
     )
-    print(f"| {title}{', MixUp' * mixup} | {count} | {epochs} | {plain:.0f} | {ours:.1f} | {plain / ours:.0f}x |")
+    print(
+        f"| {title}{', MixUp' if mixup else ''} | {count} | {epochs} | {plain:.0f} | {ours:.1f} | {plain / ours:.0f}x |"
+    )
     return plain / ours
 
 

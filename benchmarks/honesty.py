@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from histotune.search import status
-from tests.inline_search import search_inline
+from histotune.search import search
 
 from .cohorts import AUGMENTATIONS, draw_cohort, lung_dataset
 
@@ -39,10 +38,10 @@ def one_cohort(lung, arm, seed, folder):
         draw_cohort(lung, PATIENTS, seed, folder / "data", arm == "shuffled"),
         ARMS[arm] | {"seed": seed},
     )
-    result = status(search_inline(space, cohort.dataset, folder / "run").path)
+    result = search(space, cohort.dataset, folder / "run", local=True, cpus=1)
     row = result.estimate | {
         "best": result.best.metrics["accuracy"],
-        "better": result.findings["comparison"]["better"],
+        "better": result.findings.comparison.better,
     }
     if arm == "true":
         row["left_out"], row["ensemble"] = cohort.score_left_out(space, result.best.config, "accuracy")

@@ -18,7 +18,7 @@ from tune_peer import tune_search
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import search
 from histotune.search.compute.ray.session import ray_session
-from histotune.search.tracking.store import Store
+from histotune.search.tracking.store import MlflowStore
 
 SPACE = {
     "evaluation": {"splits": 1},
@@ -41,7 +41,7 @@ def ours(folder, trials):
         on_update=lambda _: finishes.append(time.perf_counter()),
     )
     seconds = time.perf_counter() - finishes[1]
-    client = Store(None, folder).client
+    client = MlflowStore(None, folder).client
     assert len(client.search_runs([one.experiment_id for one in client.search_experiments()])) == trials + 1
     return seconds / (trials - 1)
 

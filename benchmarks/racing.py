@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from scipy import stats
 
+from histotune.search import search
 from histotune.search.stats.selection import winner
-from tests.inline_search import search_inline
 
 from .cohorts import AUGMENTATIONS, draw_cohort, lung_dataset
 
@@ -35,14 +35,14 @@ RANDOM_TRIALS = slice(1, 10)
 RANDOM_PRUNINGS = 3
 
 
-def search(cohort, sampler, seed, folder, pruning):
+def trials_of(cohort, sampler, seed, folder, pruning):
     space = SPACE | {"sampler": sampler, "seed": seed, "pruning": pruning}
-    return search_inline(space, cohort.dataset, folder / ("raced" if pruning else "unpruned")).trials()
+    return search(space, cohort.dataset, folder / ("raced" if pruning else "unpruned"), local=True, cpus=1).trials
 
 
 def one_seed(lung, sampler, seed, folder):
     cohort = draw_cohort(lung, PATIENTS, seed, folder / "data")
-    unpruned, raced = (search(cohort, sampler, seed, folder, pruning) for pruning in (False, True))
+    unpruned, raced = (trials_of(cohort, sampler, seed, folder, pruning) for pruning in (False, True))
 
     scored = {}
 

@@ -21,8 +21,8 @@ from mil_data import skewed
 from orchestration import SPACE
 
 from histotune.search import search
-from histotune.search.study.sampler import Proposer
-from histotune.search.tracking.store import Store
+from histotune.search.study.sampler import ConfigSampler
+from histotune.search.tracking.store import MlflowStore
 
 ROUNDS = 3
 # A network that notes when a worker first trains it.
@@ -62,7 +62,7 @@ def seconds_to_first_step():
 
 
 def long_search(trials):
-    ends, proposing, propose = [], [], Proposer.propose
+    ends, proposing, propose = [], [], ConfigSampler.propose
 
     def timed_propose(*arguments):
         began = time.perf_counter()
@@ -70,7 +70,7 @@ def long_search(trials):
         proposing.append(time.perf_counter() - began)
         return trial
 
-    with mock.patch.object(Proposer, "propose", timed_propose):
+    with mock.patch.object(ConfigSampler, "propose", timed_propose):
         search(SPACE, "data", "cli/runs/run", trials=trials, parallel=1, on_update=lambda _: ends.append(time.time()))
     print("| Trials | Milliseconds a trial | Of which the sampler | The rest |\n" + "|---" * 4 + "|")
     for fifth in np.array_split(np.arange(1, trials), 5):
@@ -83,7 +83,7 @@ def main(work, trials=5000):
     import_everything()
     Path(work, "plain").mkdir(parents=True)
     with chdir(work):
-        Store(None, Path("plain").absolute()).client.create_experiment(
+        MlflowStore(None, Path("plain").absolute()).client.create_experiment(
             "peer", Path("plain/artifacts").absolute().as_uri()
         )
         skewed(Path("data"), 20, 4, 16, 192, 2)

@@ -7,7 +7,7 @@ import os
 from unittest import mock
 
 from histotune.search.compute.ray.session import ray_session
-from histotune.search.tracking.store import Store
+from histotune.search.tracking.store import MlflowStore
 
 
 def tune_search(function, data, space, folder, trials, *, splits=None, callbacks=(), at_once=None, **sampling):
@@ -22,7 +22,7 @@ def tune_search(function, data, space, folder, trials, *, splits=None, callbacks
         from ray.tune.schedulers import ASHAScheduler
         from ray.tune.search.optuna import OptunaSearch
 
-        store, options = Store(None, folder), {"max_concurrent_trials": at_once}
+        store, options = MlflowStore(None, folder), {"max_concurrent_trials": at_once}
         store.client.create_experiment("peer", (folder / "artifacts").as_uri())
         if splits:
             options = {

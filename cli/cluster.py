@@ -20,11 +20,11 @@ def nodes(
     file: ClusterFile, wait: Annotated[int, Option(metavar="SECONDS", help="Wait this long for workers.")] = 0
 ) -> None:
     """List the nodes that are up. Exits with 1 if a worker is missing."""
-    census = api.nodes(file, wait)
-    rows = [[node["address"], f"{node.get('CPU', 0):g}", f"{node.get('GPU', 0):g}"] for node in census.nodes]
+    node_count = api.nodes(file, wait)
+    rows = [[node["address"], f"{node.get('CPU', 0):g}", f"{node.get('GPU', 0):g}"] for node in node_count.nodes]
     print_table([["node", "cores", "GPUs"], *sorted(rows)])
-    print(census)
-    if census.missing:
+    print(node_count)
+    if node_count.missing:
         print("A worker's first installation takes minutes. The head logs it in /tmp/ray/session_latest/logs/monitor.*")
         raise Exit(1)
     print_next("search", "SPACE", "--data", "DATASET", "--out", "RUN", "--cluster", file)

@@ -1,12 +1,13 @@
 """Commands that make and read datasets."""
 
 from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from .options import Address, AsJson
+from .options import Address, AsJson, Local
 from .printing import print_dataset, print_json, print_next
 from .progress import Meter
 
@@ -31,65 +32,71 @@ Mpp = Annotated[
 _QUICK_SPACES = {"bags": "mil-quick", "images": "multiscale-quick"}
 
 
-@ingest.command()
+def _shared_options(
+    labels: Labels = None,
+    id_column: Column = None,
+    label_column: Column = None,
+    patient_column: Column = None,
+    site_column: Column = None,
+    classes: Classes = None,
+    splits: Splits = None,
+    drop_leaked: DropLeaked = False,
+    skip_bad: SkipBad = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def _ingest_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Register a command whose `**shared` stands for the options of `_shared_options`."""
+    source, out, *own, _ = signature(command).parameters.values()
+    shared = signature(_shared_options).parameters.values()
+    command.__signature__ = Signature([source, out, *shared, *own])  # pyright: ignore[reportFunctionMemberAccess]
+    command.__annotations__ |= _shared_options.__annotations__
+    return ingest.command()(command)
+
+
+@_ingest_command
 def features(
     source: Source,
     out: Out,
-    labels: Labels = None,
-    id_column: Column = None,
-    label_column: Column = None,
-    patient_column: Column = None,
-    site_column: Column = None,
-    classes: Classes = None,
-    splits: Splits = None,
-    drop_leaked: DropLeaked = False,
-    skip_bad: SkipBad = False,
     encoder: Annotated[str | None, Option(help="The encoder that made the features, for the record.")] = None,
     bag_per_patient: BagPerPatient = False,
+    **shared: Any,
 ) -> None:
     """From a folder of .pt, .h5, .npy or .csv bags, or one long table."""
-    arguments = dict(locals())
     from ..data_io.ingest import ingest_features
 
-    _ingest(ingest_features, arguments)
+    with Meter("files") as meter:
+        dataset = ingest_features(
+            source, out, encoder=encoder, bag_per_patient=bag_per_patient, on_progress=meter, **shared
+        )
+    _describe(dataset, out)
 
 
-@ingest.command()
+@_ingest_command
 def images(
     source: Source,
     out: Out,
-    labels: Labels = None,
-    id_column: Column = None,
-    label_column: Column = None,
-    patient_column: Column = None,
-    site_column: Column = None,
-    classes: Classes = None,
-    splits: Splits = None,
-    drop_leaked: DropLeaked = False,
-    skip_bad: SkipBad = False,
     patient_pattern: Annotated[str | None, Option(help="A regular expression for the patient in a file name.")] = None,
     max_side: Annotated[int | None, Option(help="Scale larger images down to this. 0 keeps every pixel.")] = None,
+    **shared: Any,
 ) -> None:
     """From class folders, train and test folders, or a folder and a table."""
-    arguments = dict(locals())
+    from ..data_io.image_files import DEFAULT_MAX_SIDE
     from ..data_io.ingest import ingest_images
 
-    _ingest(ingest_images, arguments)
+    max_side = DEFAULT_MAX_SIDE if max_side is None else max_side
+    with Meter("files") as meter:
+        dataset = ingest_images(
+            source, out, patient_pattern=patient_pattern, max_side=max_side, on_progress=meter, **shared
+        )
+    _describe(dataset, out)
 
 
-@ingest.command()
+@_ingest_command
 def slides(
     source: Source,
     out: Annotated[Path, Option(help="The dataset's folder. Repeat the command to resume, or to add slides.")],
-    labels: Labels = None,
-    id_column: Column = None,
-    label_column: Column = None,
-    patient_column: Column = None,
-    site_column: Column = None,
-    classes: Classes = None,
-    splits: Splits = None,
-    drop_leaked: DropLeaked = False,
-    skip_bad: SkipBad = False,
     bag_per_patient: BagPerPatient = False,
     mpp: Mpp = None,
     encoder: Annotated[
@@ -109,14 +116,36 @@ def slides(
     seed: Annotated[int | None, Option(help="For placing the patches. By default 0.")] = None,
     cache: Annotated[Path | None, Option(help="Where finished slides are kept. By default OUT.cache.")] = None,
     address: Address = None,
+    local: Local = False,
+    **shared: Any,
 ) -> None:
     """From a folder of whole-slide scans, through a pretrained encoder."""
-    arguments = dict(locals())
     from ..search.slides.ingest import ingest_slides
     from ..search.slides.quality_page import PAGE_FILE
 
     with Meter("slides") as meter:
-        dataset = ingest_slides(**arguments, on_progress=slide_progress(meter))
+        dataset = ingest_slides(
+            source,
+            out,
+            bag_per_patient=bag_per_patient,
+            mpp=mpp,
+            encoder=encoder,
+            weights=weights,
+            patches=patches,
+            grid=grid,
+            patch_size=patch_size,
+            target_mpp=target_mpp,
+            min_tissue=min_tissue,
+            tissue_threshold=tissue_threshold,
+            stain=stain,
+            precision=precision,
+            seed=seed,
+            cache=cache,
+            address=address,
+            local=local,
+            on_progress=slide_progress(meter),
+            **shared,
+        )
     _describe(dataset, out, f"Check the tissue and the patches in {out / PAGE_FILE}")
 
 
@@ -150,18 +179,12 @@ def slide_progress(meter: Meter) -> Callable[..., None]:
     return tell
 
 
-def _ingest(importer: Callable[..., "Dataset"], arguments: dict[str, Any]) -> None:
-    with Meter("files") as meter:
-        dataset = importer(**{name: value for name, value in arguments.items() if value is not None}, on_progress=meter)
-    _describe(dataset, arguments["out"])
-
-
 def _describe(dataset: "Dataset", path: Path, advice: str | None = None) -> None:
     print_dataset(dataset.summary())
     if advice:
         print(advice)
     if not dataset.classes:
         return
-    own_splits = ["--set", "evaluation.splits=null"] * (dataset.kind == "bags" and dataset.has_own_splits)
+    own_splits = ["--set", "evaluation.splits=null"] if dataset.kind == "bags" and dataset.has_own_splits else []
     run = Path("runs", dataset.path.name)
     print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", run, *own_splits)

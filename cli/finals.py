@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from .. import search as api
 from .data import Mpp, SkipBad, slide_progress
-from .options import Address, AsJson, FinalFolder, OwnCode
+from .options import Address, AsJson, FinalFolder, Local, OwnCode
 from .printing import print_json, print_next, print_scores
 from .progress import Meter
 
@@ -25,7 +25,9 @@ def evaluate(
     if as_json:
         print_json(result)
         return
-    print(f"{data}: {result['items']} {'synthetic ' * result['synthetic']}items of {result['patients']} patients")
+    print(
+        f"{data}: {result['items']} {'synthetic ' if result['synthetic'] else ''}items of {result['patients']} patients"
+    )
     print_scores(result["metrics"], result["intervals"], result["ece_floor"])
     print_next("predict", final, data, "--out", "predictions.csv", code=code)
 
@@ -41,9 +43,17 @@ def predict(
     skip_bad: SkipBad = False,
     code: OwnCode = None,
     address: Address = None,
+    local: Local = False,
 ) -> None:
     """Give class probabilities for new slides or images."""
-    options = {"mpp": mpp, "weights": weights, "skip_bad": skip_bad, "address": address, "on_note": print}
+    options = {
+        "mpp": mpp,
+        "weights": weights,
+        "skip_bad": skip_bad,
+        "address": address,
+        "local": local,
+        "on_note": print,
+    }
     with Meter("steps") as meter:
         rows = api.predict(
             final,

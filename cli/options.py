@@ -9,6 +9,7 @@ AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The --out folder of a search.")]
 FinalFolder = Annotated[Path, Argument(metavar="FINAL", help="The --out folder of a rerun.")]
 Address = Annotated[str | None, Option(help="A Ray cluster, or `auto`. By default Ray runs on this machine.")]
+Local = Annotated[bool, Option("--local", help="Work in this process, one job at a time and without Ray.")]
 TrackingUri = Annotated[str | None, Option(help="An MLflow server. By default mlflow.db beside the run.")]
 OnCluster = Annotated[
     Path | None, Option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` started.")
@@ -19,9 +20,9 @@ Gpus = Annotated[float | None, Option(help="The share of a GPU for each: 0, 0.25
 Port = Annotated[int, Option(min=1, max=65535)]
 
 
-def refuse_address(address: str | None) -> None:
-    if address:
-        raise BadParameter("--cluster names the cluster already. Leave out --address.")
+def refuse_beside_cluster(address: str | None, local: bool) -> None:
+    if address or local:
+        raise BadParameter(f"--cluster says where the work runs. Leave out {'--address' if address else '--local'}.")
 
 
 def _load_code(files: list[Path] | None) -> list[Path] | None:

@@ -59,7 +59,7 @@ def print_status(status: "Status", top: int) -> None:
     about, states = status.description, Counter(trial.state for trial in status.trials)
     counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "none started"
     print(
-        f"{about.name} on {about.dataset_name}{' (synthetic data)' * about.synthetic}: "
+        f"{about.name} on {about.dataset_name}{' (synthetic data)' if about.synthetic else ''}: "
         f"{len(status.trials)} trials, {counts}"
     )
     if leaders := status.leaders(top):
@@ -78,7 +78,8 @@ def print_status(status: "Status", top: int) -> None:
 def print_dry_run(dry: "DryRun") -> None:
     space, dataset, fold = dry.plan.space, dry.plan.dataset, dry.plan.folds[0]
     settings = space.settings
-    print(f"{space.source} on {dataset.path.name} ({len(dataset)} {'synthetic ' * dataset.synthetic}{dataset.kind})")
+    kind = f"synthetic {dataset.kind}" if dataset.synthetic else dataset.kind
+    print(f"{space.source} on {dataset.path.name} ({len(dataset)} {kind})")
     print(
         f"{space.trials} trials ({dry.finished} finished), {dry.at_once} at once, {settings.sampler} sampler, "
         f"objective {' and '.join(settings.objective)}"
@@ -88,7 +89,8 @@ def print_dry_run(dry: "DryRun") -> None:
         f"(first: {len(fold.train)} training, {len(fold.validation)} validation, {len(fold.test)} sealed test items)"
     )
     print_table([["  " + one.name, one.kind, ", ".join(map(str, one.values))] for one in dry.parameters])
-    print(f"Time on this machine: about {duration(dry.seconds)}{', less what pruning saves' * settings.pruning}.")
+    saving = ", less what pruning saves" if settings.pruning else ""
+    print(f"Time on this machine: about {duration(dry.seconds)}{saving}.")
     print("Nothing was written. Repeat the command without --dry-run to start.")
 
 
@@ -114,4 +116,5 @@ def _choices(trial: "Trial") -> str:
         return "." not in name or not isinstance(section, dict) or last_part(name) in section
 
     pairs = [f"{last_part(name)}={setting(value)}" for name, value in trial.params.items() if has_effect(name)]
-    return " ".join(["baseline"] * trial.baseline + pairs + [f"[{flag}]" for flag in trial.flags])
+    choices = ["baseline"] if trial.baseline else pairs
+    return " ".join(choices + [f"[{flag}]" for flag in trial.flags])

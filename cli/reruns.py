@@ -8,7 +8,17 @@ from typer import Argument, Option
 
 from .. import search as api
 from ..search import cluster as remote
-from .options import Address, Cpus, Gpus, OnCluster, OwnCode, Parallel, TrackingUri, refuse_address
+from .options import (
+    Address,
+    Cpus,
+    Gpus,
+    Local,
+    OnCluster,
+    OwnCode,
+    Parallel,
+    TrackingUri,
+    refuse_beside_cluster,
+)
 from .printing import print_next, print_scores
 from .progress import Meter
 
@@ -27,6 +37,7 @@ def rerun(
     gpus: Gpus = None,
     cluster: OnCluster = None,
     address: Address = None,
+    local: Local = False,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Train an exported config over several seeds, and score the sealed test part."""
@@ -39,11 +50,11 @@ def rerun(
         "tracking_uri": tracking_uri,
     }
     if cluster:
-        refuse_address(address)
+        refuse_beside_cluster(address, local)
         remote.rerun(cluster, config, out, **shared, on_line=partial(print, flush=True))
     else:
         with Meter("models") as meter:
-            finals = api.rerun(config, out, **shared, address=address, on_progress=meter)
+            finals = api.rerun(config, out, **shared, address=address, local=local, on_progress=meter)
         for final in finals:
             _print_final(final)
     first = out / "config-1" if (out / "config-1").exists() else out
@@ -53,7 +64,7 @@ def rerun(
 def _print_final(final: "Final") -> None:
     metrics = final.metrics
     models = f"an ensemble of {metrics['members']} models" if metrics["members"] > 1 else "one model"
-    print(f"\n{final.path}: {models}{' (synthetic data)' * metrics['synthetic']}")
+    print(f"\n{final.path}: {models}{' (synthetic data)' if metrics['synthetic'] else ''}")
     for name in metrics["objective"]:
         before = (metrics["trial_validation"] or {}).get(name)
         in_search = "" if before is None else f" (in the search: {before:.4f})"
@@ -63,4 +74,7 @@ def _print_final(final: "Final") -> None:
         print_scores(metrics["test"], metrics["test_intervals"], metrics["test_ece_floor"])
     else:
         print("There is no test part. Report the search's corrected estimate, not the validation score.")
-    print("\n".join([f"MLflow model: {final.model_uri}"] * bool(final.model_uri) + final.notes))
+    if final.model_uri:
+        print(f"MLflow model: {final.model_uri}")
+    for note in final.notes:
+        print(note)

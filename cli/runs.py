@@ -15,13 +15,14 @@ from .options import (
     AsJson,
     Cpus,
     Gpus,
+    Local,
     OnCluster,
     OwnCode,
     Parallel,
     Port,
     RunFolder,
     TrackingUri,
-    refuse_address,
+    refuse_beside_cluster,
 )
 from .printing import LEADERS, print_dry_run, print_json, print_next, print_status, print_table, show_update
 from .progress import Meter
@@ -39,11 +40,12 @@ def _time_span(text: str) -> timedelta:
 def demo(
     out: Annotated[Path, Option(help="The folder to work in.")] = Path("histotune-demo"),
     task: Literal["mil", "multiscale"] = "mil",
+    local: Local = False,
 ) -> None:
     """Ingest, search and export a synthetic cohort. Downloads nothing."""
     print(f"A demo on synthetic data, in {out}. Its scores say nothing about real patients.", flush=True)
     with Meter("trials") as meter:
-        result, best = api.demo(out, task, on_update=partial(show_update, meter))
+        result, best = api.demo(out, task, local=local, on_update=partial(show_update, meter))
     print_status(result, LEADERS)
     print(f"\nThe winner's config is in {best}.")
     print_next("rerun", best, "--out", out / f"final-{task}")
@@ -88,6 +90,7 @@ def search(
     gpus: Gpus = None,
     cluster: OnCluster = None,
     address: Address = None,
+    local: Local = False,
     tracking_uri: TrackingUri = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check everything and print the plan.")] = False,
 ) -> None:
@@ -101,15 +104,17 @@ def search(
         "tracking_uri": tracking_uri,
     }
     if dry_run:
-        print_dry_run(api.dry_run(space, data, out, **shared))
+        print_dry_run(api.dry_run(space, data, out, **shared, local=local))
         return
     shared["time_budget"] = time_budget
     if cluster:
-        refuse_address(address)
+        refuse_beside_cluster(address, local)
         result = remote.search(cluster, space, data, out, **shared, on_line=partial(print, flush=True))
     else:
         with Meter("trials") as meter:
-            result = api.search(space, data, out, **shared, address=address, on_update=partial(show_update, meter))
+            result = api.search(
+                space, data, out, **shared, address=address, local=local, on_update=partial(show_update, meter)
+            )
         print_status(result, LEADERS)
     if result.best:
         print_next("export", out, "--out", "best.yaml")

@@ -1,10 +1,7 @@
 """Reading one slide's features, as CLAM, TRIDENT, STAMP, Slideflow, DSMIL or NumPy wrote them."""
 
 import math
-import pickle
 import re
-import threading
-import zipfile
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -18,13 +15,12 @@ from .cells import is_numbered_header, numbers, read_sheets
 from .coordinates import Coordinates
 from .errors import InputError, listing
 from .sources import BadFileError, Content, blaming_the_file
+from .torch_files import as_numpy, load_tensors
 
 MAX_BAG_VALUES = 2**31 - 1
 _FEATURE_KEYS = ("features", "feats")
 _BEST_COMPRESSION = 1100  # deflate cannot do better than about 1032 to 1
 _TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)$")
-# torch keeps one list of allowed classes for the whole process.
-_TORCH_LOCK = threading.Lock()
 # Many network file systems refuse locks.
 _UNLOCKED = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
 _UNLOCKED.set_file_locking(False, ignore_when_disabled=False)
@@ -151,43 +147,11 @@ def _text(attribute: object) -> str:
 
 
 def _read_pt(path: Path, rows: int | None) -> Content:
-    loaded, xy, anchor = _load_tensors(path), None, "top_left"
+    loaded, xy, anchor = load_tensors(path), None, "top_left"
     if isinstance(loaded, dict):
         loaded, xy = loaded[_feature_key(list(loaded))], loaded.get("coords")
     elif rows is None and (index := path.with_suffix(".index.npz")).is_file():
         with np.load(index) as archive:
             xy, anchor = archive["arr_0"], "centre"
-    bag = as_bag(_as_numpy(loaded), rows)
-    return Content(bag, None if xy is None else _coordinates(_as_numpy(xy), len(bag), anchor=anchor))
-
-
-def _load_tensors(path: Path) -> Any:
-    import torch  # Slow to import, and most cohorts have no .pt file.
-
-    rebuild = np.empty(0).__reduce__()[0]
-    dtypes = [type(np.dtype(code)) for code in ("f2", "f4", "f8", "i4", "i8")]
-    arrays: list[Any] = [
-        np.ndarray,
-        np.dtype,
-        rebuild,
-        (rebuild, "numpy.core.multiarray._reconstruct"),
-        *dtypes,
-    ]
-    try:
-        with _TORCH_LOCK, torch.serialization.safe_globals(arrays):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-    except pickle.UnpicklingError as error:
-        raise BadFileError(
-            "is not a plain tensor or array, and unpickling anything else could run code: save it again "
-            "with torch.save(tensor, path)"
-        ) from error
-
-
-def _as_numpy(loaded: Any) -> NDArray[Any]:
-    import torch
-
-    if isinstance(loaded, torch.Tensor):
-        return (loaded.float() if loaded.dtype == torch.bfloat16 else loaded).detach().numpy()
-    if not isinstance(loaded, np.ndarray):
-        raise BadFileError(f"holds a {type(loaded).__name__}, not a tensor")
-    return loaded
+    bag = as_bag(as_numpy(loaded), rows)
+    return Content(bag, None if xy is None else _coordinates(as_numpy(xy), len(bag), anchor=anchor))

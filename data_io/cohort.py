@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from .columns import ColumnOptions, choose_columns
+from .cohort_options import CohortOptions
+from .columns import choose_columns
 from .errors import InputError, listing
-from .findings import Findings
 from .folds import ProvidedFold, assign_sides, folds_of_label_table, read_folds
 from .ids import IdIndex, tcga_patient, tcga_site
+from .import_log import ImportLog
 from .joins import combine_tables
 from .labels import Annotation, annotate, select_classes
 from .layout import folder_folds, folder_labels
@@ -20,18 +20,7 @@ from .tables import Table, read_table
 
 
 @dataclass(frozen=True)
-class CohortOptions:
-    labels: Sequence[Path] = ()
-    columns: ColumnOptions = field(default_factory=ColumnOptions)
-    classes: Sequence[str] | None = None
-    splits: Path | None = None
-    drop_leaked: bool = False
-    patient_pattern: str | None = None
-    bag_per_patient: bool = False
-
-
-@dataclass(frozen=True)
-class Member:
+class PlannedItem:
     source: Source
     patient: str
     label: str | None = None
@@ -41,42 +30,44 @@ class Member:
 
 @dataclass(frozen=True)
 class Cohort:
-    members: list[Member]
+    members: list[PlannedItem]
     classes: Sequence[str] = ()
 
 
 def unlabelled_cohort(sources: Sequence[Source]) -> Cohort:
-    return Cohort([Member(item, tcga_patient(item.path) or item.id, site=tcga_site(item.path)) for item in sources])
+    return Cohort(
+        [PlannedItem(item, tcga_patient(item.path) or item.id, site=tcga_site(item.path)) for item in sources]
+    )
 
 
 def plan_cohort(
-    sources: Sequence[Source], options: CohortOptions, findings: Findings, own_table: Table | None = None
+    sources: Sequence[Source], options: CohortOptions, log: ImportLog, own_table: Table | None = None
 ) -> Cohort:
     """Labels come from the user's tables, else from the source's `own_table`, else from class folders."""
     index = IdIndex({source.id: source.path for source in sources})
     folds: list[ProvidedFold] = []
     if options.splits:
-        with findings.collecting():
+        with log.collecting():
             folds = read_folds(options.splits, options.columns, index)
     table, named = label_table(options, index), options.columns
     if table and own_table:
         table, id_column = with_own_columns(table, own_table, named, index)
         named = replace(named, id=id_column)
     if table := table or own_table:
-        findings.notes += table.notes
+        log.notes += table.notes
         columns = choose_columns(table, named, index)
-        annotations = annotate(table, columns, index, findings)
+        annotations = annotate(table, columns, index, log)
         if not options.splits:
-            folds = folds_of_label_table(table, columns, findings)
+            folds = folds_of_label_table(table, columns, log)
     else:
         annotations = folder_labels(sources, named)
-    annotations, classes = select_classes(annotations, options.classes, findings)
+    annotations, classes = select_classes(annotations, options.classes, log)
     kept = [source for source in sources if source.id in annotations]
-    patients = _patients(kept, annotations, options, findings)
-    sites = _sites(kept, annotations, patients, findings)
-    sides = assign_sides(folds or folder_folds(kept), index, patients, options.drop_leaked, findings)
+    patients = _patients(kept, annotations, options, log)
+    sites = _sites(kept, annotations, patients, log)
+    sides = assign_sides(folds or folder_folds(kept), index, patients, options.drop_leaked, log)
     members = [
-        Member(
+        PlannedItem(
             item,
             patients[item.id],
             annotations[item.id].label,
@@ -89,7 +80,7 @@ def plan_cohort(
 
 
 def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
-    tables, reading = [], Findings()
+    tables, reading = [], ImportLog()
     for path in options.labels:
         with reading.collecting():
             tables.append(read_table(path, options.columns.expects, index.by_file_name))
@@ -98,12 +89,12 @@ def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
 
 
 def _patients(
-    sources: Sequence[Source], annotations: Mapping[str, Annotation], options: CohortOptions, findings: Findings
+    sources: Sequence[Source], annotations: Mapping[str, Annotation], options: CohortOptions, log: ImportLog
 ) -> dict[str, str]:
     stated = {source.id: annotations[source.id].patient for source in sources}
     if options.patient_pattern:
         stated = patients_in_names(sources, options.patient_pattern)
-    known = known_patients(sources, stated, findings)
+    known = known_patients(sources, stated, log)
     if options.bag_per_patient and not known:
         raise InputError("--bag-per-patient needs patients, and nothing gives them. Name their --patient-column.")
     patients = {source.id: known.get(source.id, source.id) for source in sources}
@@ -115,14 +106,14 @@ def _patients(
 
 
 def _sites(
-    sources: Sequence[Source], annotations: Mapping[str, Annotation], patients: Mapping[str, str], findings: Findings
+    sources: Sequence[Source], annotations: Mapping[str, Annotation], patients: Mapping[str, str], log: ImportLog
 ) -> dict[str, str | None]:
     sites = {item: entry.site for item, entry in annotations.items()}
     if not any(sites.values()):
         sites = {source.id: tcga_site(source.path) or tcga_site(patients[source.id]) for source in sources}
         if all(sites.values()):
-            findings.notes.append("Sites come from TCGA barcodes.")
+            log.notes.append("Sites come from TCGA barcodes.")
     unknown = [item for item, site in sites.items() if not site]
     if 0 < len(unknown) < len(sites):
-        findings.notes.append(f"Sites cannot be held out, because none is given for {listing(unknown, 3)}.")
+        log.notes.append(f"Sites cannot be held out, because none is given for {listing(unknown, 3)}.")
     return sites

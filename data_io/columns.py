@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 
 from .dataset import SIDES
 from .errors import InputError, listing
-from .findings import Findings
 from .ids import IdIndex
+from .import_log import ImportLog
 from .tables import Table, column_key
 
 ID_NAMES = frozenset(
@@ -49,21 +49,21 @@ class Columns:
 
 
 def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Columns:
-    findings = Findings()
+    log = ImportLog()
     id_column = label = patient = site = None
-    with findings.collecting():
+    with log.collecting():
         id_column = choose_id_column(table, options.id, index)
-    with findings.collecting():
+    with log.collecting():
         patient = choose(table, "patient", options.patient, table.named(PATIENT_NAMES))
-    with findings.collecting():
+    with log.collecting():
         sites = [key for key in table.named(SITE_NAMES) if key != column_key(options.label or "")]
         site = choose(table, "site", options.site, sites)
-    with findings.collecting():
+    with log.collecting():
         candidates = table.named(LABEL_NAMES) or _unexplained(
             table, {id_column, patient, site, column_key(options.mpp or "")}
         )
         label = choose(table, "label", options.label, candidates) or _none_found(table, "label")
-    findings.raise_problems()
+    log.raise_problems()
     assert id_column and label
     if id_column == label:
         raise InputError(

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from .array_file import MappedArrays
 from .coordinates import Coordinates
 from .errors import InputError, counted, listing
-from .findings import Skipped
 from .hashing import content_hash, fingerprint
+from .import_log import Skipped
 from .table_file import fold_columns, read_arrow
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from .cells import TABLE_SUFFIXES
 from .columns import FOLD_NAME, SIDE_NAMES, ColumnOptions, Columns, choose_id_column, holds_sides
 from .dataset import SIDES
 from .errors import InputError, counted, listing
-from .findings import Findings
 from .ids import IdIndex, natural_order
+from .import_log import ImportLog
 from .tables import Table, column_key, read_table
 
 _FLAGS = {"true", "false"}
@@ -30,12 +30,12 @@ class ProvidedFold:
 def read_folds(path: Path, options: ColumnOptions, index: IdIndex) -> list[ProvidedFold]:
     """The folds of one split table, or of a folder of them."""
     files = _split_files(path) if path.is_dir() else [path]
-    findings, folds = Findings(), []
+    log, folds = ImportLog(), []
     for file in files:
-        with findings.collecting():
+        with log.collecting():
             table = read_table(file, lambda key: options.expects(key) or key in SIDE_NAMES, index.by_file_name)
             folds += _folds_of_table(table, options, index)
-    findings.raise_problems()
+    log.raise_problems()
     return folds
 
 
@@ -54,10 +54,10 @@ def folds_in_columns(table: Table, id_column: str, columns: Iterable[str]) -> li
     return folds
 
 
-def folds_of_label_table(table: Table, columns: Columns, findings: Findings) -> list[ProvidedFold]:
+def folds_of_label_table(table: Table, columns: Columns, log: ImportLog) -> list[ProvidedFold]:
     used = fold_columns(table, columns.label)
     if unused := [key for key in table.columns if _named_like_fold(key) and key not in (*used, columns.label)]:
-        findings.notes.append(f"Not used as a split, for want of train, val and test: {table.describe(unused)}.")
+        log.notes.append(f"Not used as a split, for want of train, val and test: {table.describe(unused)}.")
     return folds_in_columns(table, columns.id, used)
 
 
@@ -85,7 +85,7 @@ def assign_sides(
     index: IdIndex,
     patients: Mapping[str, str],
     drop_leaked: bool,
-    findings: Findings,
+    log: ImportLog,
 ) -> list[dict[str, str]]:
     """For each fold, the side of each item in it. `patients` holds the items of the dataset."""
     assigned, unknown, dropped = [], set(), 0
@@ -100,22 +100,22 @@ def assign_sides(
         assigned.append(sides)
         dropped += len(pairs) - len(sides)
         if len(sides) < len(pairs) and not drop_leaked:
-            findings.problems.append(_leak(fold, sides_of))
+            log.problems.append(_leak(fold, sides_of))
         elif "train" not in sides.values():
-            findings.problems.append(
+            log.problems.append(
                 f"The training part in {fold.name} has none of the items. It lists {listing(matches, 4)}; "
                 f"the items are {listing(patients, 4)}. Check --splits."
             )
     if folds:
-        findings.notes.append(f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}.")
+        log.notes.append(f"{counted(len(folds), 'provided fold')}: {listing((f.name for f in folds), 2)}.")
     if unknown:
-        findings.notes.append(
+        log.notes.append(
             f"The dataset lacks {counted(len(unknown), 'id')} of the folds: {listing(sorted(unknown), 3)}."
         )
     if absent := [item for item in patients if folds and not any(item in sides for sides in assigned)]:
-        findings.notes.append(f"In no provided fold: {counted(len(absent), 'item')} ({listing(absent, 3)}).")
+        log.notes.append(f"In no provided fold: {counted(len(absent), 'item')} ({listing(absent, 3)}).")
     if dropped:
-        findings.notes.append(
+        log.notes.append(
             f"Dropped {counted(dropped, 'item')}, summed over folds, from parts that shared a patient with a "
             "test or validation part."
         )

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .cohort import Cohort, Member
+from .cohort import Cohort, PlannedItem
 from .dataset import Dataset, Kind
 from .errors import InputError, counted, listing
-from .findings import Findings, Skipped
+from .import_log import ImportLog, Skipped
 from .patient_bags import one_bag_per_patient
 from .progress import OnProgress
 from .reading import read_ahead
@@ -31,7 +31,7 @@ _SECONDS_TO_FIND_MORE = 3.0
 @dataclass
 class Importer:
     kind: Kind
-    findings: Findings
+    log: ImportLog
     provenance: dict[str, Any] = field(default_factory=dict)
     skip_bad: bool = False
     # Two patients cannot have one slide, so training refuses that. Prediction has no reason to.
@@ -47,12 +47,12 @@ class Importer:
 
     def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
         """`options` are those of `write_dataset`."""
-        deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.findings.problems else float("inf")
+        deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.log.problems else float("inf")
         members = self._survey(cohort.members, deadline) if self.kind == "bags" and not self.uniform else cohort.members
         if self.bag_per_patient:
             members = sorted(members, key=lambda member: member.patient)
         with closing(self._items(members, deadline)) as items:
-            if self.findings.problems:
+            if self.log.problems:
                 deque(items, maxlen=0)
             return write_dataset(
                 out,
@@ -60,13 +60,13 @@ class Importer:
                 one_bag_per_patient(items) if self.bag_per_patient else items,
                 provenance=self.provenance,
                 classes=cohort.classes,
-                findings=self.findings,
+                log=self.log,
                 **options,
             )
 
-    def _survey(self, members: Sequence[Member], deadline: float) -> list[Member]:
+    def _survey(self, members: Sequence[PlannedItem], deadline: float) -> list[PlannedItem]:
         """Read one row of each bag, so that the majority and not the first file sets width and encoder."""
-        traits: list[tuple[Member, dict[str, Any]]] = []
+        traits: list[tuple[PlannedItem, dict[str, Any]]] = []
         for member in members:
             try:
                 first = self._first_rows(member.source)
@@ -92,14 +92,16 @@ class Importer:
         self._kept_bytes += content.array.nbytes
         return content
 
-    def _readings(self, members: Sequence[Member]) -> Iterator[tuple[Member, Callable[[], Content]]]:
+    def _readings(self, members: Sequence[PlannedItem]) -> Iterator[tuple[PlannedItem, Callable[[], Content]]]:
         unread = [member.source for member in members if member.source.id not in self._kept]
         ahead = read_ahead(lambda source: source.read(), unread, _READ_AHEAD, _READ_AHEAD)
         for member in members:
             name = member.source.id
             yield member, partial(self._kept.pop, name) if name in self._kept else next(ahead)[1].result
 
-    def _majority(self, traits: list[tuple[Member, dict[str, Any]]], key: str) -> list[tuple[Member, dict[str, Any]]]:
+    def _majority(
+        self, traits: list[tuple[PlannedItem, dict[str, Any]]], key: str
+    ) -> list[tuple[PlannedItem, dict[str, Any]]]:
         votes = Counter(found[key] for _, found in traits if key in found)
         usual = max(votes, key=votes.__getitem__, default=None)
         for member, found in traits:
@@ -109,13 +111,13 @@ class Importer:
 
     def _record(self, key: str, stated: set[Any]) -> None:
         if len(stated) > 1:
-            self.findings.notes.append(f"The files differ in {key}: {listing(sorted(stated))}.")
+            self.log.notes.append(f"The files differ in {key}: {listing(sorted(stated))}.")
         given = self.provenance.get(key)
         if given and stated - {given}:
-            self.findings.notes.append(f"The {key} is recorded as {given}, though the files say {listing(stated)}.")
+            self.log.notes.append(f"The {key} is recorded as {given}, though the files say {listing(stated)}.")
         self.provenance[key] = given or (stated.pop() if len(stated) == 1 else None)
 
-    def _items(self, members: Sequence[Member], deadline: float) -> Generator[Item, None, None]:
+    def _items(self, members: Sequence[PlannedItem], deadline: float) -> Generator[Item, None, None]:
         """The good items. After a problem it yields no more, but reads on to report the rest."""
         remarks: Counter[str] = Counter()
         placed = 0
@@ -129,20 +131,20 @@ class Importer:
             else:
                 remarks.update(content.remarks)
                 placed += content.coordinates is not None
-                if not self.findings.problems:
+                if not self.log.problems:
                     yield item
             if self.on_progress:
                 self.on_progress(done, len(members))
             if time.monotonic() > deadline:
                 break
-        self.findings.raise_problems()
+        self.log.raise_problems()
         if not self._owners:
-            raise InputError(*(entry.detail for entry in self.findings.skipped if entry.reason == "a bad file"))
-        self.findings.notes += [f"{counted(number, 'item')} {remark}." for remark, number in remarks.items()]
+            raise InputError(*(entry.detail for entry in self.log.skipped if entry.reason == "a bad file"))
+        self.log.notes += [f"{counted(number, 'item')} {remark}." for remark, number in remarks.items()]
         if placed:
-            self.findings.notes.append(f"Patch coordinates are stored for {counted(placed, 'item')}.")
+            self.log.notes.append(f"Patch coordinates are stored for {counted(placed, 'item')}.")
 
-    def _item(self, member: Member, content: Content) -> Item:
+    def _item(self, member: PlannedItem, content: Content) -> Item:
         source = member.source
         array = content.array if self._dtype is None else content.array.astype(self._dtype, copy=False)
         item = Item(source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates)
@@ -151,10 +153,10 @@ class Importer:
             raise BadFileError(f"has the same content as {place}, under another patient")
         return item
 
-    def _reject(self, member: Member, fault: str) -> None:
+    def _reject(self, member: PlannedItem, fault: str) -> None:
         source = member.source
         if self.skip_bad:
-            self.findings.skipped.append(Skipped(source.id, "a bad file", f"{source.place} {fault}."))
+            self.log.skipped.append(Skipped(source.id, "a bad file", f"{source.place} {fault}."))
         else:
             remedy = "Replace or remove it" + ("" if self.allow_copies else ", or leave it out with --skip-bad")
-            self.findings.problems.append(f"{source.place} {fault}. {remedy}.")
+            self.log.problems.append(f"{source.place} {fault}. {remedy}.")

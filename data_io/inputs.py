@@ -10,8 +10,8 @@ from .bag_files import read_bag
 from .cohort import unlabelled_cohort
 from .dataset import DESCRIPTION_FILE, Dataset, Kind
 from .errors import InputError
-from .findings import Findings
 from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
+from .import_log import ImportLog
 from .importer import Importer
 from .progress import OnProgress
 from .sources import find_bags, find_images
@@ -46,16 +46,16 @@ def open_inputs(
             )
         yield dataset
         return
-    findings = Findings()
+    log = ImportLog()
     if kind == "bags":
-        sources, provenance = find_bags(path, read_bag, findings), {}
+        sources, provenance = find_bags(path, read_bag, log), {}
     else:
-        sources = find_images(path, partial(read_image, max_side=max_side), findings)
+        sources = find_images(path, partial(read_image, max_side=max_side), log)
         sources, white_level = on_one_scale(sources, white_level)
         provenance = {"max_side": max_side, "white_level": white_level}
     importer = Importer(
         kind,
-        findings,
+        log,
         provenance,
         skip_bad,
         allow_copies=True,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from .columns import Columns
 from .errors import InputError, counted, listing
-from .findings import Findings, Skipped
 from .ids import IdIndex, bare_id, clean_text, natural_order, whole_number
+from .import_log import ImportLog, Skipped
 from .patients import patient_key
 from .tables import Row, Table
 
@@ -25,23 +25,23 @@ def class_key(label: str) -> str:
     return whole_number(unicodedata.normalize("NFKC", label).strip().rstrip(".")).casefold()
 
 
-def annotate(table: Table, columns: Columns, index: IdIndex, findings: Findings) -> dict[str, Annotation]:
+def annotate(table: Table, columns: Columns, index: IdIndex, log: ImportLog) -> dict[str, Annotation]:
     """What the table says of each item that it names."""
     annotations = {}
-    for item, rows in _rows_by_item(table, columns, index, findings).items():
+    for item, rows in _rows_by_item(table, columns, index, log).items():
         annotations[item] = Annotation(
-            _agreed(item, "label", rows, columns.label, class_key, findings),
-            _agreed(item, "patient", rows, columns.patient, patient_key, findings),
-            _agreed(item, "site", rows, columns.site, class_key, findings),
+            _agreed(item, "label", rows, columns.label, class_key, log),
+            _agreed(item, "patient", rows, columns.patient, patient_key, log),
+            _agreed(item, "site", rows, columns.site, class_key, log),
         )
     sites = _spellings(entry.site for entry in annotations.values())
     used = {role: table.columns[key] for role, key in vars(columns).items() if key}
-    findings.notes.append(f"Columns: {', '.join(f'{role} from {name!r}' for role, name in used.items())}.")
+    log.notes.append(f"Columns: {', '.join(f'{role} from {name!r}' for role, name in used.items())}.")
     return {item: replace(entry, site=sites.get(entry.site)) for item, entry in annotations.items()}
 
 
 def select_classes(
-    annotations: Mapping[str, Annotation], classes: Sequence[str] | None, findings: Findings
+    annotations: Mapping[str, Annotation], classes: Sequence[str] | None, log: ImportLog
 ) -> tuple[dict[str, Annotation], list[str]]:
     """The items that have a wanted label, with one spelling per class, and the classes in order."""
     spellings = _spellings(entry.label for entry in annotations.values())
@@ -50,9 +50,9 @@ def select_classes(
     kept = {}
     for item, entry in annotations.items():
         if entry.label is None:
-            findings.skipped.append(Skipped(item, "no label"))
+            log.skipped.append(Skipped(item, "no label"))
         elif spellings[entry.label] not in wanted:
-            findings.skipped.append(Skipped(item, "not in --classes", entry.label))
+            log.skipped.append(Skipped(item, "not in --classes", entry.label))
         else:
             kept[item] = replace(entry, label=spellings[entry.label])
     if len(order) > max(20, len(kept) / 2):
@@ -61,7 +61,7 @@ def select_classes(
             "are not classes. Name another --label-column, or choose some with --classes."
         )
     if len(order) == 1:
-        findings.notes.append(f"Every item has the label {order[0]}, and a search needs two classes.")
+        log.notes.append(f"Every item has the label {order[0]}, and a search needs two classes.")
     return kept, order
 
 
@@ -86,7 +86,7 @@ def _spellings(values: Iterable[str | None]) -> dict[str | None, str]:
     return {value: best[class_key(value)] for value in counts}
 
 
-def _rows_by_item(table: Table, columns: Columns, index: IdIndex, findings: Findings) -> dict[str, list[Row]]:
+def _rows_by_item(table: Table, columns: Columns, index: IdIndex, log: ImportLog) -> dict[str, list[Row]]:
     names = table.texts(columns.id)
     matches = index.match(names)
     rows: dict[str, list[Row]] = defaultdict(list)
@@ -95,9 +95,9 @@ def _rows_by_item(table: Table, columns: Columns, index: IdIndex, findings: Find
         for item in match.ids:
             rows[item].append(row)
         if match.ambiguous:
-            findings.skipped.append(Skipped(name, "a row that fits several files", listing(match.ambiguous)))
+            log.skipped.append(Skipped(name, "a row that fits several files", listing(match.ambiguous)))
         elif not match.ids:
-            findings.skipped.append(Skipped(name or row.text(columns.patient) or row.place, "a row without a file"))
+            log.skipped.append(Skipped(name or row.text(columns.patient) or row.place, "a row without a file"))
     unnamed = [item for item in index.ids if item not in rows]
     hint = _near_misses([name for name, match in matches.items() if not match.ids], unnamed)
     if not rows:
@@ -106,10 +106,10 @@ def _rows_by_item(table: Table, columns: Columns, index: IdIndex, findings: Find
             f"{listing(filter(None, matches), 4)}; the files are {listing(index.ids, 4)}. "
             f"{hint or 'Name the column of file names with --id-column, or add a slide table with --labels.'}"
         )
-    findings.skipped += [Skipped(item, "a file without a row") for item in unnamed]
-    findings.notes += [hint] if hint else []
+    log.skipped += [Skipped(item, "a file without a row") for item in unnamed]
+    log.notes += [hint] if hint else []
     for rule, number in Counter(match.rule for match in matches.values() if match.rule).items():
-        findings.notes.append(f"Matched {counted(number, 'id')} of the table by {rule}.")
+        log.notes.append(f"Matched {counted(number, 'id')} of the table by {rule}.")
     return rows
 
 
@@ -123,11 +123,11 @@ def _near_misses(names: list[str], items: list[str]) -> str | None:
 
 
 def _agreed(
-    item: str, role: str, rows: list[Row], column: str | None, key: Callable[[str], str], findings: Findings
+    item: str, role: str, rows: list[Row], column: str | None, key: Callable[[str], str], log: ImportLog
 ) -> str | None:
     """The one value that the item's rows give."""
     places = {value: row.place for row in rows if (value := row.value(column)) is not None}
     if len(set(map(key, places))) > 1:
         values = listing(f"{value!r} ({place})" for value, place in places.items())
-        findings.problems.append(f"{item} has more than one {role}: {values}. Correct the table.")
+        log.problems.append(f"{item} has more than one {role}: {values}. Correct the table.")
     return whole_number(min(places)) if places else None

@@ -14,8 +14,8 @@ from .bag_files import as_bag
 from .cells import Line, is_numbered_header, numbers, read_sheets
 from .columns import ID_NAMES, LABEL_NAMES, ColumnOptions, choose_id_column
 from .errors import InputError, listing
-from .findings import Findings
 from .ids import IdIndex, bare_id, whole_number
+from .import_log import ImportLog
 from .sources import Content, Source
 from .tables import Row, Table, build_table, column_key
 
@@ -24,12 +24,12 @@ _SPLIT_WORDS = {"split", "fold"}
 _BOOKKEEPING_WORDS = LABEL_NAMES | {"id", "idx", "name", "unnamed"}
 
 
-def read_long_table(path: Path, options: ColumnOptions, findings: Findings) -> tuple[list[Source], Table]:
+def read_long_table(path: Path, options: ColumnOptions, log: ImportLog) -> tuple[list[Source], Table]:
     """The bags, and a label table made of the columns that are not features."""
     sheet = read_sheets(path)[0]
     header, lines = _header(path, list(islice(sheet.lines, 30)), options)
     described = [position for position, name in enumerate(header) if _describes_bag(name, options)]
-    features = _feature_positions(path, header, described, findings)
+    features = _feature_positions(path, header, described, log)
     id_position = _id_position(path, header, options)
     bags: dict[str, list[NDArray[np.float64]]] = defaultdict(list)
     descriptions: dict[tuple[str, ...], int] = {}
@@ -44,7 +44,7 @@ def read_long_table(path: Path, options: ColumnOptions, findings: Findings) -> t
         descriptions.setdefault(tuple(cells[position] for position in described), number)
     rows = [(number, list(cells)) for cells, number in descriptions.items()]
     sources = [Source(bag, bag, f"Bag {bag} of {path}", partial(_content, bags[bag])) for bag in sorted(bags)]
-    findings.notes.append(f"Features: the columns {listing((header[position] for position in features), 4)}.")
+    log.notes.append(f"Features: the columns {listing((header[position] for position in features), 4)}.")
     return sources, build_table(path, [header[position] for position in described], rows, sheet.note)
 
 
@@ -70,7 +70,7 @@ def _describes_bag(name: str, options: ColumnOptions) -> bool:
     return options.expects(column_key(name)) or bool(_words(name) & _SPLIT_WORDS)
 
 
-def _feature_positions(path: Path, header: list[str], described: list[int], findings: Findings) -> list[int]:
+def _feature_positions(path: Path, header: list[str], described: list[int], log: ImportLog) -> list[int]:
     """A row count or an instance's label among the features would give the bag's label away."""
     rest = {position: name for position, name in enumerate(header) if name and position not in described}
     unused = [name for name in rest.values() if _words(name) & _BOOKKEEPING_WORDS or column_key(name) == "index"]
@@ -82,7 +82,7 @@ def _feature_positions(path: Path, header: list[str], described: list[int], find
             "a column, put a number in its name if it is a feature, or name it with --label-column."
         )
     if unused:
-        findings.notes.append(f"Not features: the columns {listing(unused)}.")
+        log.notes.append(f"Not features: the columns {listing(unused)}.")
     return list(features)
 
 

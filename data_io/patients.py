@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from .errors import InputError, listing
-from .findings import Findings
 from .ids import tcga_patient, whole_number
+from .import_log import ImportLog
 from .sources import Source
 
 
@@ -15,7 +15,7 @@ def patient_key(patient: str) -> str:
     return whole_number(patient).casefold()
 
 
-def known_patients(sources: Sequence[Source], stated: Mapping[str, str | None], findings: Findings) -> dict[str, str]:
+def known_patients(sources: Sequence[Source], stated: Mapping[str, str | None], log: ImportLog) -> dict[str, str]:
     """The patient of every item, from `stated` or from TCGA barcodes, or of none."""
     given = {source.id: patient for source in sources if (patient := stated[source.id])}
     if len(given) == len(sources):
@@ -31,9 +31,9 @@ def known_patients(sources: Sequence[Source], stated: Mapping[str, str | None], 
             "Fill it in, or name another --patient-column: the id column, if each item is its own patient."
         )
     if known:
-        findings.notes.append("Patient ids come from TCGA barcodes.")
+        log.notes.append("Patient ids come from TCGA barcodes.")
     if known and unknown:
-        findings.notes.append(f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}.")
+        log.notes.append(f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}.")
     return _one_spelling(known)
 
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from .coordinates import Coordinates
 from .errors import InputError, listing
-from .findings import Findings
 from .ids import bare_id
+from .import_log import ImportLog
 
 BAG_SUFFIXES = (".h5", ".hdf5", ".pt", ".pth", ".npy")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -69,7 +69,7 @@ class Source:
 
 
 def find_bags(
-    source: Path, read: Callable[..., Content], findings: Findings, tables: Collection[Path] = ()
+    source: Path, read: Callable[..., Content], log: ImportLog, tables: Collection[Path] = ()
 ) -> list[Source]:
     """The feature files at or below `source`. `tables` are known not to be bags."""
     found = find_files(source, (*BAG_SUFFIXES, ".csv"), "feature files")
@@ -81,26 +81,26 @@ def find_bags(
         files = [path for path in found if path.parent != source] or found
     if not files:
         raise InputError(f"{source} holds tables but no feature files ({listing(BAG_SUFFIXES)}).")
-    return as_sources(source, files, [bare_id(path.name) for path in files], read, findings)
+    return as_sources(source, files, [bare_id(path.name) for path in files], read, log)
 
 
-def find_images(source: Path, read: Callable[..., Content], findings: Findings) -> list[Source]:
+def find_images(source: Path, read: Callable[..., Content], log: ImportLog) -> list[Source]:
     """The images at or below `source`. Where names repeat between folders, ids are paths."""
     files = find_files(source, IMAGE_SUFFIXES, "images")
     ids = [bare_id(path.name) for path in files]
     if max(Counter(ids).values()) > 1:
         ids = [relative_path(source, path) for path in files]
-    return as_sources(source, files, ids, read, findings)
+    return as_sources(source, files, ids, read, log)
 
 
 def as_sources(
-    root: Path, files: list[Path], ids: list[str], read: Callable[..., Content], findings: Findings
+    root: Path, files: list[Path], ids: list[str], read: Callable[..., Content], log: ImportLog
 ) -> list[Source]:
     by_id: dict[str, list[Path]] = defaultdict(list)
     for item, path in zip(ids, files, strict=True):
         by_id[item].append(path)
     if clashes := [" and ".join(map(str, paths)) for paths in by_id.values() if len(paths) > 1]:
-        findings.problems.append(
+        log.problems.append(
             f"Several files have one id: {listing(clashes, 5)}. Remove the extra files, or give the one "
             "subfolder that you mean."
         )

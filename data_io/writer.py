@@ -16,10 +16,10 @@ from .array_file import ArrayWriter
 from .coordinates import Coordinates
 from .dataset import COORDINATES_FILE, DATA_FILE, DESCRIPTION_FILE, FORMAT_VERSION, ITEMS_FILE, Dataset, Kind
 from .errors import InputError
-from .findings import Findings
 from .folders import new_folder
 from .hashing import content_hash, fingerprint
 from .ids import natural_order
+from .import_log import ImportLog
 from .table_file import table_bytes
 
 
@@ -48,17 +48,17 @@ def write_dataset(
     provenance: Mapping[str, Any] | None = None,
     synthetic: bool = False,
     classes: Sequence[str] | None = None,
-    findings: Findings | None = None,
+    log: ImportLog | None = None,
     purpose: str | None = None,
     add_files: Callable[[Path], object] | None = None,
 ) -> Dataset:
     """Store `items` in the new folder `out`, which appears whole or not at all.
 
-    The first item sets the stored type. `classes` orders the labels. `findings` is read after the last
+    The first item sets the stored type. `classes` orders the labels. `log` is read after the last
     item, so whatever yields the items may still add to it. `purpose` is as in `new_folder`, and `add_files`
     gets the folder before it appears.
     """
-    findings = findings or Findings()
+    log = log or ImportLog()
     with new_folder(Path(out), purpose) as folder:
         table = _item_table(_write_arrays(folder, kind, items))
         (folder / ITEMS_FILE).write_bytes(table_bytes(table))
@@ -71,8 +71,8 @@ def write_dataset(
             "fingerprint": fingerprint(names, table),
             "synthetic": synthetic,
             "provenance": dict(provenance or {}),
-            "skipped": [asdict(entry) for entry in sorted(set(findings.skipped))],
-            "notes": list(dict.fromkeys(findings.notes)),
+            "skipped": [asdict(entry) for entry in sorted(set(log.skipped))],
+            "notes": list(dict.fromkeys(log.notes)),
         }
         (folder / DESCRIPTION_FILE).write_text(json.dumps(description, indent=2), encoding="utf-8")
         if add_files:

@@ -1,178 +1,54 @@
-"""Classification metrics under many weightings of the same predictions at once.
+"""What is known of each metric, so that no other code needs to ask for its name. `scores.py` computes them."""
 
-A row of weights is one split, or one bootstrap resample. Scoring them together is what makes
-per-split scores and intervals cheap.
-"""
-
-from functools import cached_property
-from typing import Literal, get_args
-
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Metric = Literal[
-    "accuracy",
-    "balanced_accuracy",
-    "f1",
-    "precision",
-    "recall",
-    "auc",
-    "auprc",
-    "ece",
-    "nll",
-    "brier",
-    "sensitivity",
-    "specificity",
-]
-TWO_CLASS_METRICS = ("sensitivity", "specificity")
-ECE_BINS = 15
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 
-def metric_names(classes: int) -> list[Metric]:
-    return [name for name in get_args(Metric) if classes == 2 or name not in TWO_CLASS_METRICS]
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    """As a reader sees it."""
+    sign: Literal[1, -1] = 1
+    """1 where higher is better."""
+    bounds: tuple[float, float] = (0, 1)
+    pooled: bool = False
+    """Scored on all splits together and not as their mean, because a few slides distort it."""
+    may_lead: bool = True
+    """Whether it may lead other objectives. A model that always answers the base rate has a perfect ECE."""
+    ranks: bool = False
+    """Whether it reads only the order of the probabilities, so that predicting one class is no fault."""
+    margin: float = 0.02
+    """The smallest lead that is worth more training. Scores within half of it count as level."""
+    sample: Literal["patients", "positives", "negatives", "classes"] | None = "patients"
+    """For a share, what limits its certainty. `classes` is for one that weighs the classes equally."""
+    needs_two_classes: bool = False
 
 
-def sign(metric: str) -> int:
-    """1 where higher is better, else -1."""
-    return -1 if metric in ("ece", "nll", "brier") else 1
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", "accuracy"),
+        Metric("balanced_accuracy", "balanced accuracy", sample="classes"),
+        Metric("f1", "F1"),
+        Metric("precision", "precision"),
+        Metric("recall", "recall"),
+        Metric("auc", "AUC", ranks=True, sample="classes"),
+        Metric("auprc", "AUPRC", pooled=True, ranks=True, sample="classes"),
+        Metric("ece", "ECE", sign=-1, pooled=True, may_lead=False, sample=None),
+        Metric("nll", "NLL", sign=-1, bounds=(0, math.inf), sample=None),
+        Metric("brier", "Brier score", sign=-1, sample=None),
+        Metric("sensitivity", "sensitivity", sample="positives", needs_two_classes=True),
+        Metric("specificity", "specificity", sample="negatives", needs_two_classes=True),
+    )
+}
+
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[*METRICS]
 
 
-def confidence_bins(confidence: Floats, bins: int = ECE_BINS) -> Integers:
-    """Bin m holds the confidences in (m / bins, (m + 1) / bins]."""
-    return np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
-
-
-def mean_of_defined(values: Floats, axis: int) -> Floats:
-    """`nanmean` without its warning for a slice that has no value."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
-
-
-class Scores:
-    """`Scores(...)[metric]` has one value per row of `weights`, NaN where the metric is undefined.
-
-    With two classes the second is the positive one. `models` numbers the model that made each prediction.
-    """
-
-    def __init__(
-        self,
-        labels: Integers,
-        probabilities: Floats,
-        weights: Floats | None = None,
-        bins: int = ECE_BINS,
-        models: Integers | None = None,
-    ) -> None:
-        self._labels = labels
-        self._probabilities = probabilities
-        # Each case's weights lie together, as the sparse products read them.
-        self._weights = np.ones((1, len(labels))) if weights is None else np.asfortranarray(weights)
-        self._bins = bins
-        self._classes = probabilities.shape[1]
-        self._positive_classes = [1] if self._classes == 2 else range(self._classes)
-        self._models = np.zeros_like(labels) if models is None else models
-        self._predicted = probabilities.argmax(axis=1)
-
-    def __getitem__(self, metric: str) -> Floats:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return getattr(self, f"_{metric}")()
-
-    @cached_property
-    def confusion(self) -> Floats:
-        """(weightings, true class, predicted class)"""
-        cells = self._sum_by(self._labels * self._classes + self._predicted, self._classes**2)
-        return cells.reshape(-1, self._classes, self._classes)
-
-    def _accuracy(self) -> Floats:
-        return self._mean(self._predicted == self._labels)
-
-    def _nll(self) -> Floats:
-        of_true_class = self._probabilities[np.arange(len(self._labels)), self._labels]
-        return self._mean(-np.log(np.maximum(of_true_class, np.finfo(np.float64).eps)))
-
-    def _brier(self) -> Floats:
-        squared_error = ((self._probabilities - np.eye(self._classes)[self._labels]) ** 2).sum(axis=1)
-        return self._mean(squared_error / 2 if self._classes == 2 else squared_error)
-
-    def _ece(self) -> Floats:
-        confidence = self._probabilities.max(axis=1)
-        gaps = (self._predicted == self._labels) - confidence
-        by_bin = self._sum_by(confidence_bins(confidence, self._bins), self._bins, gaps)
-        return np.abs(by_bin).sum(axis=1) / self._weights.sum(axis=1)
-
-    def _balanced_accuracy(self) -> Floats:
-        return mean_of_defined(self._recall_by_class(), axis=1)
-
-    def _sensitivity(self) -> Floats:
-        return self._recall_by_class()[:, 1]
-
-    def _specificity(self) -> Floats:
-        return self._recall_by_class()[:, 0]
-
-    def _precision(self) -> Floats:
-        return self._class_weighted[0]
-
-    def _recall(self) -> Floats:
-        return self._class_weighted[1]
-
-    def _f1(self) -> Floats:
-        return self._class_weighted[2]
-
-    def _auc(self) -> Floats:
-        return mean_of_defined(np.array([self._auc_of(positive) for positive in self._positive_classes]), 0)
-
-    def _auprc(self) -> Floats:
-        return mean_of_defined(np.array([self._auprc_of(positive) for positive in self._positive_classes]), 0)
-
-    def _auc_of(self, positive: int) -> Floats:
-        """The share of rightly ordered pairs. Two models' scores need not be on one scale, so pairs share a model."""
-        positives, negatives, model = self._by_threshold(positive, self._models)
-        starts = np.flatnonzero(np.diff(model, prepend=-1))
-        ahead = positives.cumsum(axis=1) - positives
-        ahead -= np.repeat(ahead[:, starts], np.diff(starts, append=len(model)), axis=1)
-        pairs = np.add.reduceat(positives, starts, axis=1) * np.add.reduceat(negatives, starts, axis=1)
-        return (negatives * (ahead + positives / 2)).sum(axis=1) / pairs.sum(axis=1)
-
-    def _auprc_of(self, positive: int) -> Floats:
-        positives, negatives, _ = self._by_threshold(positive, np.zeros_like(self._models))
-        precision = np.nan_to_num(positives.cumsum(axis=1) / (positives + negatives).cumsum(axis=1))
-        return (positives * precision).sum(axis=1) / positives.sum(axis=1)
-
-    def _mean(self, values: NDArray[np.generic]) -> Floats:
-        return self._weights @ values.astype(np.float64) / self._weights.sum(axis=1)
-
-    def _recall_by_class(self) -> Floats:
-        return np.diagonal(self.confusion, axis1=1, axis2=2) / self.confusion.sum(axis=2)
-
-    @cached_property
-    def _class_weighted(self) -> Floats:
-        """Precision, recall and F1, as scikit-learn gives them with `average="weighted"`."""
-        right = np.diagonal(self.confusion, axis1=1, axis2=2)
-        support, predicted = self.confusion.sum(axis=2), self.confusion.sum(axis=1)
-        by_class = np.nan_to_num(right / np.array([predicted, support, (predicted + support) / 2]))
-        return (by_class * support).sum(axis=2) / support.sum(axis=1)
-
-    def _by_threshold(self, positive: int, groups: Integers) -> tuple[Floats, Floats, Integers]:
-        """The weight of each side at each falling threshold of each group in turn, and the threshold's group.
-
-        Neighbouring thresholds that hold only negatives are joined, which leaves few for a rare class.
-        """
-        is_negative = self._labels != positive
-        rank = np.unique(-self._probabilities[:, positive], return_inverse=True)[1]
-        keys, threshold = np.unique(groups * len(rank) + rank, return_inverse=True)
-        group, has_positive = keys // len(rank), np.bincount(threshold, ~is_negative) > 0
-        is_new = has_positive | np.roll(has_positive, 1) | (np.diff(group, prepend=-1) > 0)
-        count = int(is_new.sum())
-        sides = self._sum_by((is_new.cumsum() - 1)[threshold] + count * is_negative, 2 * count)
-        return sides[:, :count], sides[:, count:], group[is_new]
-
-    def _sum_by(self, groups: Integers, count: int, values: Floats | None = None) -> Floats:
-        """(weightings, count): each group's weight, or its weighted sum of `values`."""
-        from scipy.sparse import csc_array
-
-        cases = len(groups)
-        members = csc_array(
-            (np.ones(cases) if values is None else values, groups, np.arange(cases + 1)), (count, cases)
-        )
-        return (members @ self._weights.T).T
+def metric_names(classes: int) -> list[str]:
+    return [name for name, metric in METRICS.items() if classes == 2 or not metric.needs_two_classes]

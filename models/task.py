@@ -74,8 +74,9 @@ class Recipe(Config):
         return {} if self.dataset else {"dataset": "it names none"}
 
     @property
+    @abstractmethod
     def scales_temperature(self) -> bool:
-        return dict(self)["calibration"].temperature_scaling
+        """Whether `fitting.fit` keeps some training patients aside to fit a temperature."""
 
     @property
     def memory_bytes(self) -> int:

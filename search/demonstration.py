@@ -1,17 +1,16 @@
 """The whole journey on a synthetic cohort."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
-from unittest import mock
 
 from ..data_io.dataset import Dataset
 from ..data_io.errors import InputError
 from ..data_io.ingest import ingest_features, ingest_images
 from ..data_io.synthetic import write_synthetic_features, write_synthetic_images
 from .final.export import export
+from .patching import environment
 from .record.status import Status
 from .study.run import Update, search
 
@@ -37,6 +36,7 @@ def demo(
     out: Path | str,
     task: Literal["mil", "multiscale"] = "mil",
     *,
+    local: bool = False,
     on_update: Callable[[Update], None] | None = None,
 ) -> tuple[Status, Path]:
     """Generate, ingest, search and export below `out`, with no download. Returns the search and the export."""
@@ -50,7 +50,7 @@ def demo(
     elif not Dataset(data).synthetic:
         raise InputError(f"{data} is not the demo's dataset. Choose another --out.")
     # The default store, whatever MLFLOW_TRACKING_URI says: a demo does not belong on a lab's server.
-    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=""):
-        result = search(space, data, run, overrides=overrides, on_update=on_update)
+    with environment(MLFLOW_TRACKING_URI=""):
+        result = search(space, data, run, overrides=overrides, local=local, on_update=on_update)
     export(run, best)
     return result, best

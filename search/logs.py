@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from unittest import mock
 
 import optuna
 from optuna.exceptions import ExperimentalWarning
+
+from .patching import attributes
 
 _LEVELS = {
     "histotune": logging.INFO,
@@ -32,7 +33,7 @@ class _LogFile(logging.FileHandler):
 
 
 @contextmanager
-def chatter_to(path: Path) -> Iterator[None]:
+def logging_to(path: Path) -> Iterator[None]:
     handler = _LogFile(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
     with ExitStack() as stack:
@@ -40,7 +41,7 @@ def chatter_to(path: Path) -> Iterator[None]:
         stack.enter_context(quiet_optuna())
         for name, level in _LEVELS.items():
             logger = logging.getLogger(name)
-            stack.enter_context(mock.patch.multiple(logger, handlers=[handler], propagate=False))
+            stack.enter_context(attributes(logger, handlers=[handler], propagate=False))
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(level)
         logging.captureWarnings(True)

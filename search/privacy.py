@@ -1,6 +1,7 @@
 """Ray, MLflow and the model hub all report home by default. Call `keep_private` before importing them."""
 
 import os
+from urllib.parse import urlsplit
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -17,3 +18,8 @@ _QUIET = {
 
 def keep_private() -> None:
     os.environ.update(_QUIET)
+
+
+def without_password(uri: str) -> str:
+    parts = urlsplit(uri)
+    return uri.replace(f":{parts.password}@", "@", 1) if parts.password else uri

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,6 @@ from ..data_io.writer import Item, write_dataset
 from .inference.final_folder import probability_columns
 from .inference.model import FrozenModel
 from .inference.predict import predict_rows
-from .privacy import keep_private
-
-
-def mark_as_mlflow_model(folder: Path) -> None:
-    keep_private()
-    import mlflow.pyfunc
-    from mlflow.models import Model
-
-    model = Model()
-    mlflow.pyfunc.add_to_model(model, loader_module=__name__)
-    model.save(folder / "MLmodel")
-    (folder / "requirements.txt").write_text(f"histotune=={version('histotune')}\n", encoding="utf-8")
 
 
 class _Pyfunc:

@@ -42,6 +42,5 @@ def count_finished(trials: Iterable[Trial]) -> int:
     return sum(trial.state != "running" for trial in trials)
 
 
-MAX_LOST_WORKERS = 3
 ONE_CLASS = "predicts one class"
 UNIFORM_ATTENTION = "uniform attention"

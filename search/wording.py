@@ -3,17 +3,11 @@
 from pathlib import PurePath
 from typing import Any
 
-from ..models.metrics import sign
-
-_METRICS = {"auc": "AUC", "auprc": "AUPRC", "ece": "ECE", "nll": "NLL", "f1": "F1", "brier": "Brier score"}
-
-
-def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric.replace("_", " "))
+from ..models.metrics import METRICS
 
 
 def axis_title(metric: str) -> str:
-    return f"{metric_name(metric)} ({'higher' if sign(metric) > 0 else 'lower'} is better)"
+    return f"{METRICS[metric].title} ({'higher' if METRICS[metric].sign > 0 else 'lower'} is better)"
 
 
 def shareable(value: Any) -> Any:

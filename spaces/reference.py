@@ -44,7 +44,7 @@ def json_schema() -> dict[str, Any]:
         for section, configs in _sections(entry.recipe).items():
             name = f"{task}.{section}"
             forms = [_mapping({key: _open(leaf) for key, leaf in _leaves(config).items()}, name) for config in configs]
-            steps = [{"type": "array", "items": _link(name)}] * (section == "augmentation")
+            steps = [{"type": "array", "items": _link(name)}] if section == "augmentation" else []
             definitions[name] = {"anyOf": [*forms, *steps]}
             keys[section] = _link(name) | {"description": entry.recipe.model_fields[section].description}
         definitions[task] = _mapping(settings["properties"] | extra | keys, task)
@@ -107,10 +107,10 @@ def _table(config: type[Config], skip: tuple[str, ...] = ()) -> list[str]:
         for key, leaf in _leaves(config).items()
         if key not in skip
     ]
+    if not rows:
+        return []
     cells = (" | ".join(" ".join(cell.replace("|", "\\|").split()) for cell in row) for row in rows)
-    return ["", "| Key | Default | Values | Meaning |", "|---|---|---|---|", *(f"| {row} |" for row in cells)] * bool(
-        rows
-    )
+    return ["", "| Key | Default | Values | Meaning |", "|---|---|---|---|", *(f"| {row} |" for row in cells)]
 
 
 def _values(leaf: dict[str, Any]) -> str:

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from ..models.config import Config, OneOrMany
-from ..models.metrics import ECE_BINS, Metric
+from ..models.metrics import MetricName
+from ..models.scores import ECE_BINS
 
 MAX_TRIALS = 100_000
 Share = Annotated[float, Field(gt=0, le=0.5)]
@@ -49,7 +50,7 @@ class Origin(Config):
     recipe: str
     """A hash of the recipe as it was exported."""
     block_ends: tuple[int, ...]
-    """Which splits trained together. Other company changes the rounding, and long training amplifies that."""
+    """Which splits trained together. Stacking with other splits changes floating-point rounding."""
     validation: dict[str, float]
     versions: dict[str, str]
     datasets: dict[str, dict[str, str]] = Field(default_factory=dict)
@@ -63,7 +64,7 @@ class Origin(Config):
 class Settings(Config):
     task: Literal["mil", "multiscale"] = "mil"
     """Bags of features, or images."""
-    objective: Annotated[tuple[Metric, ...], OneOrMany] = ("accuracy",)
+    objective: Annotated[tuple[MetricName, ...], OneOrMany] = ("accuracy",)
     """One metric, or several for a Pareto front."""
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     """How configs are proposed. `grid` takes only `choice`, `int` and `one_of`."""
@@ -80,7 +81,7 @@ class Settings(Config):
 
     @field_validator("objective")
     @classmethod
-    def _some_and_distinct(cls, objective: tuple[Metric, ...]) -> tuple[Metric, ...]:
+    def _some_and_distinct(cls, objective: tuple[MetricName, ...]) -> tuple[MetricName, ...]:
         if not objective or len(set(objective)) < len(objective):
             raise ValueError("give one metric, or a list of different ones")
         return objective

@@ -3,10 +3,14 @@
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from histotune.search import search
+from histotune.search.record.read import Run
 from histotune.search.tracking.runs import SEARCH_TAG, TRIAL_TAG
-from histotune.search.tracking.store import Store
+from histotune.search.tracking.store import DATABASE_FILE, MlflowStore
 
 HISTOTUNE = str(Path(sys.executable).with_name("histotune"))
 
@@ -18,6 +22,22 @@ def histotune(*arguments, expect=0, **options):
     return result
 
 
+def search_locally(space, dataset, out, overrides=(), **options):
+    """A `--local` search on one core, as tests run side by side. Returns its `Run`."""
+    if not (database := Path(out).parent / DATABASE_FILE).exists():
+        database.parent.mkdir(parents=True, exist_ok=True)
+        database.write_bytes(_empty_mlflow_database())
+    return Run(search(space, dataset, out, overrides=overrides, local=True, cpus=1, **options).path)
+
+
+@cache
+def _empty_mlflow_database():
+    """Creating one takes seconds."""
+    with TemporaryDirectory() as folder:
+        MlflowStore(None, Path(folder))
+        return Path(folder, DATABASE_FILE).read_bytes()
+
+
 def wait_until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -27,7 +47,7 @@ def wait_until(condition, seconds=300):
 
 def mlflow_runs(folder, uri=None):
     """The client, the runs of searches and reruns, and the runs of trials."""
-    client = Store(uri, folder).client
+    client = MlflowStore(uri, folder).client
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
     trials = [run for run in runs if TRIAL_TAG in run.data.tags]
     return client, [run for run in runs if run not in trials], trials

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..errors import InputError, counted, listing
-from ..findings import Findings
 from ..folders import MARKER_FILE
 from ..ids import SLIDE_SUFFIXES, bare_id
+from ..import_log import ImportLog
 from ..sources import BAG_SUFFIXES, IMAGE_SUFFIXES, Source, as_sources, find_files, relative_path
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (*SLIDE_SUFFIXES, *IMAGE_SUFFIXES)
 
 
-def find_slides(source: Path, findings: Findings) -> list[Source]:
+def find_slides(source: Path, log: ImportLog) -> list[Source]:
     """The slides at or below `source`. They have nothing to read until their features are extracted."""
     found = _without_our_pictures(source, find_files(source, _SUFFIXES, "slides"))
     if not found:
@@ -26,21 +26,21 @@ def find_slides(source: Path, findings: Findings) -> list[Source]:
     files = _without_companions(found)
     if passed := sorted(set(found) - set(files)):
         names = listing((path.name for path in passed), 3)
-        findings.notes.append(f"Passed over {counted(len(passed), 'image')} that belong to another slide: {names}.")
+        log.notes.append(f"Passed over {counted(len(passed), 'image')} that belong to another slide: {names}.")
     dicom = [path for path in files if path.suffix.lower() == ".dcm"]
     known_as = {path: path for path in files if path.suffix.lower() != ".dcm"} | _dicom_slides(dicom)
     ids = [bare_id(path.name or path.resolve().name) for path in known_as.values()]
     return [
         replace(slide, path=slide.id if path == source else relative_path(source, path))
-        for slide in as_sources(source, list(known_as), ids, _not_extracted, findings)
+        for slide in as_sources(source, list(known_as), ids, _not_extracted, log)
         for path in [known_as[Path(slide.place)]]
     ]
 
 
-def checked_slides(source: Path, findings: Findings | None = None) -> list[Source]:
+def checked_slides(source: Path, log: ImportLog | None = None) -> list[Source]:
     """As `find_slides`, but a problem is raised at once."""
-    slides = find_slides(source, findings := findings or Findings())
-    findings.raise_problems()
+    slides = find_slides(source, log := log or ImportLog())
+    log.raise_problems()
     return slides
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..cells import TABLE_SUFFIXES
-from ..cohort import CohortOptions, label_table
+from ..cohort import label_table
+from ..cohort_options import CohortOptions
 from ..columns import choose_id_column, named_column
 from ..errors import InputError, listing
-from ..findings import Findings
 from ..ids import IdIndex
+from ..import_log import ImportLog
 from ..sources import BadFileError
 
 # From beyond a 100x objective to a 1.25x one. Print resolutions lie far above, and so do 10, 20 and 40.
@@ -83,7 +84,7 @@ def _column_values(name: str, index: IdIndex, cohort: CohortOptions) -> dict[str
     column = named_column(table, "--mpp", name)
     table.texts(column)  # Refuses a name that several columns have.
     names = table.texts(choose_id_column(table, cohort.columns.id, index))
-    matches, findings = index.match(names), Findings()
+    matches, log = index.match(names), ImportLog()
     if not any(match.ids for match in matches.values()):
         raise InputError(
             f"--mpp: no id of {table.name} ({listing(names, 4)}) matches a slide ({listing(index.ids, 4)}). "
@@ -95,7 +96,7 @@ def _column_values(name: str, index: IdIndex, cohort: CohortOptions) -> dict[str
             continue
         value = _number(text)
         if value is None or not _is_plausible(value):
-            findings.problems.append(
+            log.problems.append(
                 f"{row.place}: {table.columns[column]} is {text!r}, but {_RULE}. "
                 "Write the number alone, or empty the cell to use the resolution in the file."
             )
@@ -105,8 +106,8 @@ def _column_values(name: str, index: IdIndex, cohort: CohortOptions) -> dict[str
     for item, found in places.items():
         if len(found) > 1:
             values = listing(f"{value:g} ({place})" for value, place in found.items())
-            findings.problems.append(f"{item} has more than one resolution: {values}. Correct the table.")
-    findings.raise_problems()
+            log.problems.append(f"{item} has more than one resolution: {values}. Correct the table.")
+    log.raise_problems()
     return {item: next(iter(found)) for item, found in places.items()}
 
 

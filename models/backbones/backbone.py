@@ -64,7 +64,7 @@ class Backbone:
 
     def rewrite_frozen_part(self, rewrite: Callable[[nn.Module, Tensor], nn.Module], batch: int) -> None:
         """For a trunk that is all frozen. `rewrite` gets it with a batch of images, and returns a faster equal."""
-        # Spread over a whole image, they are applied in one run and not three values at a time.
+        # Expanded to a whole image, the mean and scale apply in one vectorised pass, not three values at a time.
         self._mean, self._deviation = (
             values.expand_as(self.probe[:1]).contiguous(memory_format=torch.channels_last)
             for values in (self._mean, self._deviation)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from .part import TrainingPart
-from .plan import Augmentation, Bags, Rows, Source
-from .store import Store
+from .plan import Augmentation, Bags, FormulaInputs, Rows
+from .store import BagStore
 
-_known: WeakKeyDictionary[Store, dict[int, Tensor]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[BagStore, dict[int, Tensor]] = WeakKeyDictionary()
 
 
 class BagMeans(Augmentation):
@@ -23,4 +23,4 @@ class BagMeans(Augmentation):
             mean = torch.from_numpy(store.dataset.array(item)).mean(dim=0, dtype=torch.float32)
             known[item] = mean.to(store.device, store.dtype)
         means = torch.stack([known[item] for item in items])
-        return Bags(Rows(Source.given, (means, origins)), np.ones_like(bags.lengths), bags.targets)
+        return Bags(Rows(FormulaInputs.given, (means, origins)), np.ones_like(bags.lengths), bags.targets)

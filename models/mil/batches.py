@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...data_io.dataset import Indices
 from .part import TrainingPart
-from .plan import Augmentation, Bags, Rows, Source
+from .plan import Augmentation, Bags, FormulaInputs, Rows
 from .training import MilTraining
 
 
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 class Batches:
     def __init__(
         self,
-        source: Source,
+        source: FormulaInputs,
         augmentations: Sequence[Augmentation],
         training: MilTraining,
         dtype: torch.dtype,
@@ -87,7 +87,7 @@ def _round_up(lengths: Indices) -> Indices:
     return -(-lengths // unit) * unit
 
 
-def _padded_layout(source: Source, lengths: Indices, widths: Indices) -> tuple[Tensor, Tensor]:
+def _padded_layout(source: FormulaInputs, lengths: Indices, widths: Indices) -> tuple[Tensor, Tensor]:
     """For each slot by (step, split, instance): its row among the joined plans, and whether it is real.
 
     It is worked out on the device, since a host takes longer over it than a GPU does over the steps.

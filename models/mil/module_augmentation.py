@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...data_io.errors import InputError
 from .part import TrainingPart
-from .plan import Augmentation, Bags, Rows, Source
+from .plan import Augmentation, Bags, FormulaInputs, Rows
 from .seeding import seeded
 from .shapes import described
 
@@ -32,13 +32,15 @@ class AugmentationConfig(Augmentation):
     def apply(self, bags: Bags, part: TrainingPart) -> Bags:
         store, count = part.store, int(bags.lengths.sum())
         features = (
-            Source(store, [part]).bind(bags.rows, torch.arange(count, device=store.device), [count])(0)[0].float()
+            FormulaInputs(store, [part])
+            .bind(bags.rows, torch.arange(count, device=store.device), [count])(0)[0]
+            .float()
         )
         with seeded(int(part.random.integers(2**63)), store.device), torch.no_grad():
             if id(self) not in part.modules:
                 part.modules[id(self)] = self.build(store.dataset.feature_dim).to(store.device)
             results = [self.augment(part.modules[id(self)], bag) for bag in features.split(bags.lengths.tolist())]
-        rows = Rows(Source.given, (torch.cat(results).to(store.dtype), _origins(bags, results)))
+        rows = Rows(FormulaInputs.given, (torch.cat(results).to(store.dtype), _origins(bags, results)))
         return Bags(rows, np.array([len(bag) for bag in results]), bags.targets)
 
     def augment(self, module: nn.Module, bag: Tensor) -> Tensor:

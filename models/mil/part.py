@@ -8,7 +8,7 @@ from torch import nn
 
 from ...data_io.dataset import Indices
 from ..task import Split
-from .store import Moments, Store
+from .store import BagStore, Moments
 
 # Separate streams of one seed.
 _SPLIT_STREAM, _RANK_STREAM = 0, 1
@@ -17,7 +17,7 @@ _SPLIT_STREAM, _RANK_STREAM = 0, 1
 class TrainingPart:
     """Bags are addressed by their position in the split's training items."""
 
-    def __init__(self, store: Store, split: Split, seed: int) -> None:
+    def __init__(self, store: BagStore, split: Split, seed: int) -> None:
         self.store = store
         self.items = np.asarray(split.train)
         self.labels = store.dataset.labels[self.items]

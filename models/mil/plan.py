@@ -18,13 +18,13 @@ from torch import Tensor
 from ...data_io.dataset import Indices
 from ..config import Config
 from .part import TrainingPart
-from .store import Store
+from .store import BagStore
 
 
-class Source:
+class FormulaInputs:
     """What formulas read beside their inputs."""
 
-    def __init__(self, store: Store, parts: Sequence[TrainingPart]) -> None:
+    def __init__(self, store: BagStore, parts: Sequence[TrainingPart]) -> None:
         self.store = store
         self.parts = parts
 
@@ -46,7 +46,7 @@ class Source:
 
     def bind(self, rows: "Rows", positions: Tensor, sizes: list[int]) -> Callable[[int], Tensor]:
         """The function from a step to its instances of `rows`: those at the next `sizes[step]` of `positions`."""
-        device = self.store.index_device if rows.formula is Source.stored else self.store.device
+        device = self.store.index_device if rows.formula is FormulaInputs.stored else self.store.device
 
         def bound(values: Any) -> Callable[[int], Tensor]:
             if isinstance(values, Rows):
@@ -81,7 +81,7 @@ class Rows:
     @property
     def origins(self) -> Indices:
         """The stored row that each instance stems from. A mix counts as its first parent."""
-        first: Any = self.inputs[-1 if self.formula is Source.given else 0]
+        first: Any = self.inputs[-1 if self.formula is FormulaInputs.given else 0]
         return first.origins if isinstance(first, Rows) else first
 
     def take(self, positions: Indices) -> "Rows":
@@ -90,7 +90,7 @@ class Rows:
 
     @staticmethod
     def stored(numbers: Indices) -> "Rows":
-        return Rows(Source.stored, (numbers,))
+        return Rows(FormulaInputs.stored, (numbers,))
 
     @staticmethod
     def join(pieces: Sequence["Rows"]) -> "Rows":

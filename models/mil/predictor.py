@@ -22,7 +22,7 @@ STANDARDISER = "standardiser"
 _VALUES_PER_GROUP = 2**19
 
 
-class Predictions(NamedTuple):
+class BagOutputs(NamedTuple):
     """A row per bag."""
 
     logits: Tensor
@@ -47,16 +47,16 @@ class Predictor:
         return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
 
     @torch.no_grad()
-    def predict(self, dataset: Dataset, items: Indices, embed: bool = False) -> Predictions:
+    def predict(self, dataset: Dataset, items: Indices, embed: bool = False) -> BagOutputs:
         if len(items) == 0:
-            return Predictions(torch.empty(0, len(dataset.classes)), torch.empty(0, 0), torch.empty(0))
+            return BagOutputs(torch.empty(0, len(dataset.classes)), torch.empty(0, 0), torch.empty(0))
         order = np.argsort(-dataset.shapes[items, 0], kind="stable")
         groups = [
             self._predict_group([torch.from_numpy(dataset.array(item)) for item in group], embed)
             for group in self._groups(dataset, np.asarray(items)[order].tolist())
         ]
         restore = torch.from_numpy(np.argsort(order))
-        return Predictions(*(torch.cat(column).cpu()[restore] for column in zip(*groups, strict=True)))
+        return BagOutputs(*(torch.cat(column).cpu()[restore] for column in zip(*groups, strict=True)))
 
     @torch.no_grad()
     def attention(self, bag: Tensor) -> Tensor | None:
@@ -89,13 +89,13 @@ class Predictor:
                 return [values.unsqueeze(0) for values in self._predict_one(bags[0], masks[0], embed)]
         return vmap(self._predict_one)(bags, masks, embed=embed)
 
-    def _predict_one(self, bag: Tensor, mask: Tensor, embed: bool) -> Predictions:
+    def _predict_one(self, bag: Tensor, mask: Tensor, embed: bool) -> BagOutputs:
         output: Output = self.module(bag, mask)
         if output.attention is None:
             entropy = output.logits.new_full((), torch.nan)
         else:
             entropy = torch.special.entr(output.attention).sum(dim=-1).mean() / mask.sum().log()
-        return Predictions(
+        return BagOutputs(
             self.objective.reported(output.logits), output.embedding if embed else output.embedding[:0].clone(), entropy
         )
 

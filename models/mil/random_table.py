@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .part import TrainingPart
-from .plan import Rows, Source
+from .plan import FormulaInputs, Rows
 
 OFFSETS = 2**18
 
@@ -31,7 +31,7 @@ class RandomTable:
         """A row for each offset. A wider window starts with the same draws."""
         return _draws(self, OFFSETS + power_of_two_from(width), dtype, device).unfold(0, width, 1)
 
-    def _read(self, source: Source, offsets: Tensor) -> Tensor:
+    def _read(self, source: FormulaInputs, offsets: Tensor) -> Tensor:
         store = source.store
         features = store.dataset.feature_dim
         windows = self.windows(features, store.dtype, store.device)

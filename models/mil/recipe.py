@@ -18,7 +18,7 @@ from .objective import Objective
 from .predictor import NETWORK_PREFIX, STANDARDISER, Predictor
 from .registry import REGISTERED, AnyAugmentation, AnyNetwork
 from .stacking import bytes_for_one_stack, train_in_stacks
-from .trainer import Trainer
+from .trainer import MilTrainer
 from .training import MilTraining
 
 
@@ -33,6 +33,10 @@ class MilRecipe(Recipe):
     """The optimiser, the loss and the preparation of the features."""
     calibration: Calibration = Calibration()
     """Ways to bring the probabilities closer to the observed frequencies."""
+
+    @property
+    def scales_temperature(self) -> bool:
+        return self.calibration.temperature_scaling
 
     def gpu_bytes(self, dataset: Dataset, splits: Sequence[Split]) -> int:
         return bytes_for_one_stack(self._trainer(dataset, Context(seed=0, epoch_size=0)), splits)
@@ -61,8 +65,8 @@ class MilRecipe(Recipe):
         standardiser = weights[STANDARDISER].to(device) if self.training.standardise else None
         return Predictor(module.to(device).eval(), standardiser, self._objective(), self.model, torch.device(device))
 
-    def _trainer(self, dataset: Dataset, context: Context) -> Trainer:
-        return Trainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
+    def _trainer(self, dataset: Dataset, context: Context) -> MilTrainer:
+        return MilTrainer(self.model, self.augmentation, self.training, self._objective(), dataset, context)
 
     def _objective(self) -> Objective:
         return Objective(self.training.loss, self.calibration)

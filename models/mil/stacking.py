@@ -9,7 +9,7 @@ import torch
 from ..memory import GPU_OVERHEAD_BYTES, available_gpu_memory, available_memory, is_out_of_memory
 from ..task import Progress, Split
 from .store import stream_from_now_on
-from .trainer import Trainer
+from .trainer import MilTrainer
 
 # On a CPU, a step's bags and optimiser state should stay in the cache.
 CPU_STEP_BYTES = 32 * 2**20
@@ -20,7 +20,7 @@ _BYTES_PER_WEIGHT = 16
 _BAG_COPIES = 6
 
 
-def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progress]:
+def train_in_stacks(trainer: MilTrainer, splits: Sequence[Split]) -> Iterator[Progress]:
     """Train stack by stack. Out of memory, halve the stack, and at last give up the resident bags."""
     remaining = list(splits)
     limit = stack_limit(trainer, splits) if splits else 1
@@ -37,7 +37,7 @@ def train_in_stacks(trainer: Trainer, splits: Sequence[Split]) -> Iterator[Progr
             yield from results
 
 
-def stack_limit(trainer: Trainer, splits: Sequence[Split]) -> int:
+def stack_limit(trainer: MilTrainer, splits: Sequence[Split]) -> int:
     if not trainer.network.stackable:
         return 1
     step_bytes, peak_bytes = _bytes_per_split(trainer, splits, trainer.dtype.itemsize)
@@ -46,14 +46,14 @@ def stack_limit(trainer: Trainer, splits: Sequence[Split]) -> int:
     return max(1, int(min(CPU_STEP_BYTES / step_bytes, min(CPU_PEAK_BYTES, available_memory() / 2) / peak_bytes)))
 
 
-def bytes_for_one_stack(trainer: Trainer, splits: Sequence[Split]) -> int:
+def bytes_for_one_stack(trainer: MilTrainer, splits: Sequence[Split]) -> int:
     """The GPU memory in which the bags stay resident and all splits train together, in any precision."""
     stack = _bytes_per_split(trainer, splits, itemsize=4)[1] * (len(splits) if trainer.network.stackable else 1)
     # The bags and the stack each take up to half of what is free.
     return int(GPU_OVERHEAD_BYTES + 2 * max(stack, 4 * trainer.dataset.shapes.prod(axis=1).sum()))
 
 
-def _bytes_per_split(trainer: Trainer, splits: Sequence[Split], itemsize: int) -> tuple[float, float]:
+def _bytes_per_split(trainer: MilTrainer, splits: Sequence[Split], itemsize: int) -> tuple[float, float]:
     """In a typical step, and in the largest."""
     dataset = trainer.dataset
     lengths = dataset.shapes[np.concatenate([split.train for split in splits]), 0]

@@ -17,7 +17,7 @@ _MOMENT_BLOCK_ROWS = 4096
 Moments = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
-class Store:
+class BagStore:
     """Reads rows from the dataset's mapping at each step."""
 
     resident_bytes = 0
@@ -58,7 +58,7 @@ class Store:
         return torch.from_numpy(self.dataset.array(item))
 
 
-class ResidentStore(Store):
+class ResidentStore(BagStore):
     """Keeps a converted copy on the device. A bag is copied when a split first trains on it."""
 
     def __init__(self, dataset: Dataset, dtype: torch.dtype, device: torch.device) -> None:
@@ -77,10 +77,10 @@ class ResidentStore(Store):
         return self._rows.index_select(0, rows)
 
 
-_stores: dict[tuple[object, ...], Store] = {}
+_stores: dict[tuple[object, ...], BagStore] = {}
 
 
-def open_store(dataset: Dataset, dtype: torch.dtype, device: torch.device) -> Store:
+def open_store(dataset: Dataset, dtype: torch.dtype, device: torch.device) -> BagStore:
     """The process's store for these settings. It outlives the call, since a search trains many times."""
     key = (dataset.path, dataset.fingerprint, dtype, device)
     if key not in _stores:
@@ -88,7 +88,7 @@ def open_store(dataset: Dataset, dtype: torch.dtype, device: torch.device) -> St
         kept = sum(store.resident_bytes for store in _stores.values())
         if size + kept > resident_budget(device) or any(other[:2] != key[:2] for other in _stores):
             _stores.clear()
-        _stores[key] = Store(dataset, dtype, device)
+        _stores[key] = BagStore(dataset, dtype, device)
         if size <= resident_budget(device):
             try:
                 _stores[key] = ResidentStore(dataset, dtype, device)
@@ -101,7 +101,7 @@ def open_store(dataset: Dataset, dtype: torch.dtype, device: torch.device) -> St
 def stream_from_now_on() -> bool:
     """Give up the resident copies, to free their memory. False if there were none."""
     resident = {key: store for key, store in _stores.items() if store.resident_bytes}
-    _stores.update({key: Store(store.dataset, store.dtype, store.device) for key, store in resident.items()})
+    _stores.update({key: BagStore(store.dataset, store.dtype, store.device) for key, store in resident.items()})
     return bool(resident)
 
 

@@ -20,7 +20,7 @@ from .denormals import denormals_flushed
 from .network import Gradient, NetworkConfig
 from .objective import Objective
 from .part import TrainingPart, shared_ranks
-from .plan import Augmentation, Source
+from .plan import Augmentation, FormulaInputs
 from .predictor import Predictor
 from .replay import Replayed
 from .seeding import seed_generators, seeded
@@ -30,7 +30,7 @@ from .training import MilTraining
 
 
 @dataclass(frozen=True)
-class Trainer:
+class MilTrainer:
     network: NetworkConfig
     augmentations: Sequence[Augmentation]
     training: MilTraining
@@ -62,7 +62,7 @@ class Trainer:
                 for split, module, part, loss in zip(splits, stack.modules, source.parts, losses, strict=True)
             ]
 
-    def _fit(self, stack: Stack, source: Source, gradient: Gradient) -> Tensor:
+    def _fit(self, stack: Stack, source: FormulaInputs, gradient: Gradient) -> Tensor:
         """Returns each split's mean loss over the last epoch."""
         training, context = self.training, self.context
         batches = self._batches(source)
@@ -89,19 +89,19 @@ class Trainer:
             return Autograd(stack, self.objective, self.dtype)
         return Replayed(derived, self.device) if self.device.type == "cuda" else derived
 
-    def _batches(self, source: Source) -> Batches:
+    def _batches(self, source: FormulaInputs) -> Batches:
         unaugmented = all(isinstance(step, NoAugmentation) for step in self.augmentations)
         if self.network.reads_only_the_mean and unaugmented and self.training.max_instances is None:
             return Batches(source, [BagMeans()], self.training, self.dtype, round_lengths=False)
         round_lengths = self.network.stackable and (self.dtype == torch.bfloat16 or self.device.type == "cuda")
         return Batches(source, self.augmentations, self.training, self.dtype, round_lengths)
 
-    def _source(self, splits: Sequence[Split]) -> Source:
+    def _source(self, splits: Sequence[Split]) -> FormulaInputs:
         # bfloat16 would round away a feature whose spread is small beside its mean.
         store = open_store(self.dataset, torch.float32 if self.training.standardise else self.dtype, self.device)
         for split in splits:
             store.load(split.train)
-        return Source(store, [TrainingPart(store, split, self.context.seed) for split in splits])
+        return FormulaInputs(store, [TrainingPart(store, split, self.context.seed) for split in splits])
 
     def _new_module(self, part: TrainingPart) -> nn.Module:
         seed_generators(part.torch_seed, self.device)

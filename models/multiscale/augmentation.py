@@ -17,7 +17,7 @@ from .views import orient
 ORIENTATIONS = 8
 
 
-class NoAugmentation(Config):
+class NoImageAugmentation(Config):
     """Train on the images as they are."""
 
     name: Literal["none"] = "none"
@@ -68,4 +68,4 @@ class ColourJitter(Config):
         return torch.addcmul(shift * 127.5, pixels.float(), 1 + gain).clamp_(0, 255), targets
 
 
-Augmentation = Annotated[NoAugmentation | Flips | MixUp | ColourJitter, Field(discriminator="name")]
+Augmentation = Annotated[NoImageAugmentation | Flips | MixUp | ColourJitter, Field(discriminator="name")]

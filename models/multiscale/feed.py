@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...data_io.dataset import Dataset, Indices
 from ..backbones.backbone import Backbone
-from .augmentation import ORIENTATIONS, Augmentation, Flips, NoAugmentation
+from .augmentation import ORIENTATIONS, Augmentation, Flips, NoImageAugmentation
 from .cache import RowCache
 from .network import MultiscaleModel
 from .views import Box, cut_view, nested_boxes, orient
@@ -30,7 +30,7 @@ class Feed:
     def augmented(
         self, items: Indices, targets: Tensor, steps: Sequence[Augmentation], rng: np.random.Generator
     ) -> tuple[list[Tensor], Tensor]:
-        steps = [step for step in steps if not isinstance(step, NoAugmentation)]
+        steps = [step for step in steps if not isinstance(step, NoImageAugmentation)]
         jitter = self.model.crops > 0 and self.model.crop_centre == "jitter"
         if not jitter and not steps:
             return self.plain(items), targets
@@ -60,7 +60,7 @@ class Feed:
 
     def _through_frozen_part(self, box: Box, variants: Indices) -> Tensor:
         items, orientations = np.divmod(variants, ORIENTATIONS)
-        # Upright activations that are kept make their pixels needless.
+        # An image whose activations are cached needs no cached pixels.
         once = self.backbone.has_frozen_part and not orientations.any()
         pixels = self._cut(box, items) if once else self._kept_pixels(box, items)
         pixels = pixels.to(self.backbone.device)

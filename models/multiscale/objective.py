@@ -40,7 +40,7 @@ def loss_terms(
 
 
 def _calibration_penalty(calibration: BatchCalibration, logits: Tensor, targets: Tensor) -> Tensor:
-    # Accuracy is judged on the targets before smoothing, which is no doubt about the label.
+    # Accuracy is judged on the targets before smoothing: smoothing does not make a label less certain.
     return (
         calibration.mmce * mmce(logits, targets)
         + calibration.dca * dca(logits, targets)

@@ -16,7 +16,7 @@ from ..config import OneOrMany
 from ..memory import is_out_of_memory
 from ..precision import product_dtype
 from ..task import Context, Inference, Progress, Recipe, Split, Weights
-from .augmentation import Augmentation, NoAugmentation
+from .augmentation import Augmentation, NoImageAugmentation
 from .cache import RowCache
 from .feed import Feed
 from .inference import apply_network
@@ -24,7 +24,7 @@ from .network import MultiscaleModel, Network
 from .objective import BatchCalibration
 from .optimisation import MultiscaleTraining
 from .randomness import seeded_torch
-from .trainer import Trainer
+from .trainer import ImageTrainer
 
 _SHARES_OF_MEMORY = (1, 0.5, 0.1)
 
@@ -34,12 +34,16 @@ class MultiscaleRecipe(Recipe):
 
     model: MultiscaleModel = MultiscaleModel()
     """The backbone, the views and the heads."""
-    augmentation: Annotated[tuple[Augmentation, ...], OneOrMany] = (NoAugmentation(),)
+    augmentation: Annotated[tuple[Augmentation, ...], OneOrMany] = (NoImageAugmentation(),)
     """One augmentation, or several that are applied in order."""
     training: MultiscaleTraining = MultiscaleTraining()
     """The optimiser and its schedule."""
     calibration: BatchCalibration = BatchCalibration.model_validate({})
     """Calibration methods, which can all be combined."""
+
+    @property
+    def scales_temperature(self) -> bool:
+        return self.calibration.temperature_scaling
 
     @property
     def memory_bytes(self) -> int:
@@ -78,7 +82,7 @@ def _train_within_memory(
     reported = 0
     for share in _SHARES_OF_MEMORY:
         try:
-            epochs = Trainer(recipe, dataset, split, context, share).run()
+            epochs = ImageTrainer(recipe, dataset, split, context, share).run()
             for progress in islice(epochs, reported, None):
                 reported += 1
                 yield progress

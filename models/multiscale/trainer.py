@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,15 +13,15 @@ from torch.nn.functional import one_hot
 from ...data_io.dataset import Dataset, Indices
 from ..memory import available_gpu_memory
 from ..task import Context, Diverged, Progress, Split
+from .augmentation import Augmentation
 from .cache import PROCESS_CACHE
 from .checkpointing import Checkpointing, activation_bytes
 from .feed import Feed
 from .inference import apply_network
-from .objective import loss_terms
+from .network import MultiscaleModel, Network
+from .objective import BatchCalibration, loss_terms
+from .optimisation import MultiscaleTraining
 from .randomness import seeded_torch
-
-if TYPE_CHECKING:
-    from .recipe import MultiscaleRecipe
 
 _PROCESS_BYTES = 1.2e9
 """Python, torch and the search's libraries."""
@@ -29,9 +29,23 @@ _BYTES_PER_PARAMETER = 28
 """A weight, its gradient, Adam's two moments, and the converted and folded copies."""
 
 
-class Trainer:
+class TrainingSettings(Protocol):
+    """What the trainer reads of a recipe."""
+
+    model: MultiscaleModel
+    augmentation: tuple[Augmentation, ...]
+    training: MultiscaleTraining
+    calibration: BatchCalibration
+
+    @property
+    def memory_bytes(self) -> int: ...
+
+    def build_network(self, classes: int, device: torch.device) -> Network: ...
+
+
+class ImageTrainer:
     def __init__(
-        self, recipe: "MultiscaleRecipe", dataset: Dataset, split: Split, context: Context, share_of_memory: float = 1
+        self, recipe: TrainingSettings, dataset: Dataset, split: Split, context: Context, share_of_memory: float = 1
     ) -> None:
         self.share_of_memory = share_of_memory
         self.recipe, self.dataset, self.split, self.context = recipe, dataset, split, context

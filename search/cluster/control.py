@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data_io.errors import InputError
+from ..compute.ray.private import RAY_MODULE
 from ..errors import SearchFailed
 from ..record.read import RUN_FILE, Run
 from ..record.status import Status, status
@@ -21,7 +22,7 @@ from .hosts import WORK, Cluster
 
 
 @dataclass(frozen=True)
-class Census:
+class NodeCount:
     nodes: list[dict[str, Any]]
     """Each live node's `address` and Ray resources."""
     missing: list[str]
@@ -33,14 +34,14 @@ class Census:
         return f"Nodes up: {len(self.nodes)}, with {cores:g} cores and {gpus:g} GPUs.{missing}"
 
 
-def nodes(cluster: Path | str, wait_seconds: float = 0) -> Census:
+def nodes(cluster: Path | str, wait_seconds: float = 0) -> NodeCount:
     """Count the nodes, waiting for missing ones: `ray up` returns before the workers have started."""
     hosts, deadline = Cluster(cluster), time.monotonic() + wait_seconds
     while (
-        census := Census(**hosts.ask("census", workers=hosts.fixed_workers))
+        node_count := NodeCount(**hosts.ask("node_count", workers=hosts.fixed_workers))
     ).missing and time.monotonic() < deadline:
         time.sleep(5)
-    return census
+    return node_count
 
 
 def fetch(cluster: Path | str | Cluster, run: Path | str) -> Status:
@@ -83,7 +84,7 @@ def down(cluster: Path | str) -> list[str]:
     hosts = Cluster(cluster)
     # `ray down` alone would leave fixed workers running.
     silent = hosts.ask("down") if hosts.config["provider"]["type"] == "local" else []
-    ray_down = [sys.executable, "-m", "ray.scripts.scripts", "down", "--yes", str(hosts.file)]
+    ray_down = [sys.executable, "-m", RAY_MODULE, "down", "--yes", str(hosts.file)]
     done = subprocess.run(ray_down, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if done.returncode:
         raise SearchFailed(f"`ray down` failed:\n{done.stdout}{done.stderr}")

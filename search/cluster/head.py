@@ -17,17 +17,18 @@ from typing import Any
 from ...data_io.atomic_files import write_json
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
+from ..compute.ray.private import RAY_MODULE
 from ..errors import SearchFailed
 from ..privacy import keep_private
 from ..record.read import LOCK_FILE, RUN_FILE, STUDY_FILE
 from .hosts import MARK, PYTHON, WORK, Cluster
 
 ORIGINS_FILE = "origins.json"
-"""In an order's folder: where each uploaded dataset lies on the laptop."""
+"""In a command's folder: where each uploaded dataset lies on the laptop."""
 _DASHBOARD = "http://127.0.0.1:8265"
 
 
-def census(workers: list[str]) -> dict[str, Any]:
+def node_count(workers: list[str]) -> dict[str, Any]:
     """The live nodes, and the missing `workers`, whose names only the head may be able to resolve."""
     from ray.util.state import list_nodes
 
@@ -52,8 +53,9 @@ def prepare(name: str, folders: list[str], datasets: dict[str, str], workers: li
     shared = []
     for path, fingerprint in datasets.items():
         with suppress(InputError, OSError):
-            shared += [path] * (Dataset(path).fingerprint == fingerprint)
-    found = {"job": _running(name), "exists": run.parent.exists(), "shared": shared, "census": census(workers)}
+            if Dataset(path).fingerprint == fingerprint:
+                shared.append(path)
+    found = {"job": _running(name), "exists": run.parent.exists(), "shared": shared, "node_count": node_count(workers)}
     return found | {key: about.get(key) for key in ("key", "fingerprint")}
 
 
@@ -110,7 +112,7 @@ def snapshot(name: str) -> str:
 
 def down() -> list[str]:
     """Stop Ray here first, or its autoscaler would start the workers again. Returns those that did not answer."""
-    cluster, stop_ray = Cluster("ray_bootstrap_config.yaml"), [PYTHON, "-m", "ray.scripts.scripts", "stop", "--force"]
+    cluster, stop_ray = Cluster("ray_bootstrap_config.yaml"), [PYTHON, "-m", RAY_MODULE, "stop", "--force"]
     subprocess.run(stop_ray, check=True, capture_output=True)
 
     def stops(host: str) -> bool:
@@ -143,7 +145,9 @@ def _send(kind: str, content: Any) -> None:
 if __name__ == "__main__":
     keep_private()
     os.environ["RAY_AUTH_MODE"] = "token"
-    functions = {function.__name__: function for function in (census, prepare, submit, follow, stop, snapshot, down)}
+    functions = {
+        function.__name__: function for function in (node_count, prepare, submit, follow, stop, snapshot, down)
+    }
     try:
         _send("result", functions[sys.argv[1]](**json.loads(sys.argv[2])))
     except SearchFailed as error:

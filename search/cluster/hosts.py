@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data_io.errors import InputError
+from ..compute.ray.private import node_provider
 from ..errors import SearchFailed
 from ..privacy import keep_private
 
@@ -41,16 +42,13 @@ class Cluster:
     def __init__(self, file: Path | str) -> None:
         keep_private()
         import yaml
-        from ray.autoscaler._private.providers import _get_node_provider
         from ray.autoscaler.sdk import bootstrap_config
 
         self.file = Path(file).expanduser()
         try:
             with _quietly():
                 self.config = bootstrap_config(yaml.safe_load(self.file.read_bytes()), no_config_cache=True)
-                self._provider = _get_node_provider(
-                    self.config["provider"], self.config["cluster_name"], use_cache=False
-                )
+                self._provider = node_provider(self.config)
         except Exception as error:  # Ray's checks raise many kinds.
             reason = str(error).partition("\n\n")[0]
             raise InputError(f"{file} is not a usable cluster file: {reason}. Start from cluster.yaml.") from error

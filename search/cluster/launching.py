@@ -23,10 +23,10 @@ from ..errors import SearchFailed
 from ..final.rerun import DEFAULT_SEEDS, checked_rerun_plan
 from ..planning.datasets import Data, as_list, space_over
 from ..planning.plan import Plan
-from ..planning.resources import Wishes
+from ..planning.resources import ResourceRequest
 from ..record.status import Status
 from ..study.run import checked_plan
-from .control import Census, fetch, local_run, remote_name
+from .control import NodeCount, fetch, local_run, remote_name
 from .head import ORIGINS_FILE
 from .hosts import WORK, Cluster, OnLine
 
@@ -54,26 +54,28 @@ def search(
     It uploads what is needed, follows the search and fetches it to `out`. Calling it again follows a search that
     is running, and resumes one that is not. An absolute path in `data` that does not exist here is one on the head.
     """
-    out, wishes = Path(out).resolve(), Wishes(parallel, cpus, gpus)
+    out, request = Path(out).resolve(), ResourceRequest(parallel, cpus, gpus)
     earlier, on_head = local_run(out), _paths_on_head(data)
     if on_head:
         plans, spaces = [], [space_over([Path(path).name for path in on_head], space, overrides)]
     else:
-        plans = [checked_plan(space, data, out, trials, overrides, wishes)]
+        plans = [checked_plan(space, data, out, trials, overrides, request)]
         spaces = [plans[0].space]
     budget = time_budget and f"{time_budget.total_seconds():f}s"
-    options = vars(wishes) | {"trials": trials, "time-budget": budget, "tracking-uri": tracking_uri}
+    options = vars(request) | {"trials": trials, "time-budget": budget, "tracking-uri": tracking_uri}
     config = dump_documents(spaces[0].document).encode()
-    order = _Order(Cluster(cluster), "search", remote_name(out), config, spaces, plans, on_head, options, on_line)
-    found = order.prepare()
+    command = _RemoteCommand(
+        Cluster(cluster), "search", remote_name(out), config, spaces, plans, on_head, options, on_line
+    )
+    found = command.prepare()
     has_other_data = plans and found["fingerprint"] not in (None, plans[0].dataset.fingerprint)
     if has_other_data or (earlier and found["key"] not in (None, earlier.description.key)):
         raise InputError(f"{out} is another search than the head's of that name. Choose another --out.")
     if earlier and not found["exists"] and not found["job"]:
         # The head has lost its disk, or the search began on this machine.
-        order.cluster.upload(out, f"{WORK}/runs/{order.name}")
-    order.follow(found["job"] or order.submit(found["shared"]))
-    return fetch(order.cluster, out)
+        command.cluster.upload(out, f"{WORK}/runs/{command.name}")
+    command.follow(found["job"] or command.submit(found["shared"]))
+    return fetch(command.cluster, out)
 
 
 def rerun(
@@ -90,22 +92,22 @@ def rerun(
     on_line: OnLine = print,
 ) -> Path:
     """As `histotune.search.rerun`, on a cluster. Calling it again follows or fetches the same rerun. Returns `out`."""
-    out, wishes, spaces = Path(out).resolve(), Wishes(parallel, cpus, gpus), load_spaces(config)
+    out, request, spaces = Path(out).resolve(), ResourceRequest(parallel, cpus, gpus), load_spaces(config)
     require_unused(out)
     exported = [space.settings.origin.dataset for space in spaces if space.settings.origin]
     on_head = _paths_on_head(data or list(dict.fromkeys(exported)))
-    plans = [] if on_head else [checked_rerun_plan(space, data, wishes) for space in spaces]
+    plans = [] if on_head else [checked_rerun_plan(space, data, request) for space in spaces]
     content = Path(config).read_bytes()
     # A finished rerun is fetched and not repeated, so its name on the head says what it was.
     inputs = [content, seeds, on_head, [plan.dataset.fingerprint for plan in plans], [space.code for space in spaces]]
     name = f"{remote_name(out)}-{xxhash.xxh32_hexdigest(repr(inputs).encode())}"
-    options = vars(wishes) | {"seeds": seeds, "tracking-uri": tracking_uri}
-    order = _Order(Cluster(cluster), "rerun", name, content, spaces, plans, on_head, options, on_line)
-    found = order.prepare()
+    options = vars(request) | {"seeds": seeds, "tracking-uri": tracking_uri}
+    command = _RemoteCommand(Cluster(cluster), "rerun", name, content, spaces, plans, on_head, options, on_line)
+    found = command.prepare()
     if found["job"] or not found["exists"]:
-        order.follow(found["job"] or order.submit(found["shared"]))
+        command.follow(found["job"] or command.submit(found["shared"]))
     with new_folder(out) as folder:
-        order.cluster.download(f"{WORK}/runs/{name}", folder)
+        command.cluster.download(f"{WORK}/runs/{name}", folder)
     return out
 
 
@@ -117,11 +119,11 @@ def _paths_on_head(data: Data) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Order:
+class _RemoteCommand:
     """A command for the head, and the files that it needs."""
 
     cluster: Cluster
-    command: str
+    subcommand: str
     name: str
     config: bytes
     spaces: Sequence[Space]
@@ -147,7 +149,7 @@ class _Order:
         found = self.cluster.ask(
             "prepare", name=self.name, folders=folders, datasets=datasets, workers=self.cluster.fixed_workers
         )
-        self.on_line(str(Census(**found["census"])))
+        self.on_line(str(NodeCount(**found["node_count"])))
         if found["job"]:
             self.on_line(f"{self.name} is already running, with the options that it was started with.")
         return found
@@ -168,7 +170,7 @@ class _Order:
             for name, file in {name: file for plan in self.plans for name, file in plan.space.fetched.items()}.items():
                 (staged / name).symlink_to(file)
             self.cluster.upload(staged, f"{WORK}/{self._folder}")
-        words = [self.command, f"{self._folder}/{_CONFIG_FILE}", f"--out=runs/{self.name}", "--address=auto"]
+        words = [self.subcommand, f"{self._folder}/{_CONFIG_FILE}", f"--out=runs/{self.name}", "--address=auto"]
         words += [f"--data={path}" for path in self.on_head or paths]
         words += [f"--code={self._folder}/code/{one.name}" for one in code]
         words += [f"--{name}={value}" for name, value in self.options.items() if value is not None]

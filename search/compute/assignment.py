@@ -2,35 +2,43 @@
 
 import socket
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from ...data_io.dataset import Dataset, Fold
+from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...models.fitting import fit
-from ...models.memory import take_gpu_share
 from ...models.task import Context, Progress, Recipe, Split
 from ...spaces.own_code import Code, run_code
 from ...spaces.tasks import TASKS
 from ..planning.plan import Plan, as_splits
-from .ray.transfer import Parcel
+from ..planning.resources import use_slot
 
 
 @dataclass(frozen=True)
 class Failure:
     cause: str
     details: str = ""
-    of_the_machine: bool = False
+    is_machine_fault: bool = False
     """Not the config's fault, so the trial stays open."""
 
 
-Report = list[Progress] | Failure
+TrialReport = list[Progress] | Failure
+
+
+@dataclass(frozen=True)
+class SharedPath:
+    """A file or folder that workers need, at a path that all of them see."""
+
+    path: Path
+
+    def here(self) -> Path:
+        """Where this machine has it."""
+        return self.path
 
 
 @dataclass(frozen=True)
@@ -39,53 +47,40 @@ class Assignment:
 
     task: str
     code: tuple[Code, ...]
-    datasets: dict[str | None, tuple[Parcel, str]]
+    datasets: dict[str | None, tuple[SharedPath, str]]
     """By the name that a recipe gives it: each dataset, and its fingerprint."""
-    weights: dict[str, Parcel]
+    weights: dict[str, SharedPath]
     splits: list[Split]
     context: Context
 
     @staticmethod
-    def of(plan: Plan, folds: Sequence[Fold] | None = None) -> "Assignment":
-        splits = as_splits(folds or plan.folds)
+    def of(plan: Plan, share: Callable[[Path], SharedPath] = SharedPath) -> "Assignment":
+        splits = as_splits(plan.folds)
         datasets = {None: plan.dataset} | plan.by_name
         return Assignment(
             plan.space.settings.task,
             plan.space.code,
-            {name: (Parcel(dataset.path), dataset.fingerprint) for name, dataset in datasets.items()},
-            {name: Parcel(path) for name, path in plan.space.fetched.items()},
+            {name: (share(dataset.path), dataset.fingerprint) for name, dataset in datasets.items()},
+            {name: share(path) for name, path in plan.space.fetched.items()},
             splits,
             Context(plan.space.settings.seed, epoch_size=max(len(split.train) for split in splits)),
         )
 
-    def sendable(self) -> "Assignment":
-        """For nodes that may not see the driver's files."""
-        return replace(
-            self,
-            datasets={name: (parcel.sendable(), known) for name, (parcel, known) in self.datasets.items()},
-            weights={name: parcel.sendable() for name, parcel in self.weights.items()},
-        )
-
     def on_this_worker(self, threads: int, gpu_share: float) -> "Assignment":
-        # A worker without a GPU of its own still sees them all, and Ray counts Apple's as one.
-        torch.set_num_threads(threads)
-        if not (gpu_share and torch.cuda.is_available()):
-            return self
-        take_gpu_share(gpu_share)
-        return replace(self, context=replace(self.context, device="cuda"))
+        return replace(self, context=replace(self.context, device=use_slot(threads, gpu_share)))
 
     def open(self, config: dict[str, Any]) -> tuple[Recipe, Dataset]:
         """The config's recipe and dataset, brought to this node."""
         run_code(self.code)
         recipe = TASKS[self.task].recipe.model_validate(config)
-        parcel, fingerprint = self.datasets[recipe.dataset]
-        return recipe, _open_dataset(parcel.here(), fingerprint)
+        shared, fingerprint = self.datasets[recipe.dataset]
+        return recipe, _open_dataset(shared.here(), fingerprint)
 
     def train(self, config: dict[str, Any], splits: slice = slice(None)) -> Iterator[Progress]:
-        context = replace(self.context, fetched={name: parcel.here() for name, parcel in self.weights.items()})
+        context = replace(self.context, fetched={name: shared.here() for name, shared in self.weights.items()})
         return fit(*self.open(config), self.splits[splits], context)
 
-    def run_trial(self, config: dict[str, Any], block_ends: Sequence[int]) -> Iterator[Report]:
+    def run_trial(self, config: dict[str, Any], block_ends: Sequence[int]) -> Generator[TrialReport]:
         """Report each block of finished splits, and the epochs of the first split where the task gives them."""
         try:
             for start, end in pairwise([0, *block_ends]):
@@ -97,9 +92,11 @@ class Assignment:
                         yield [progress]
                 yield finished
         except Exception as error:
-            of_the_machine = isinstance(error, OSError)
-            cause = f"{type(error).__name__}: {error}" + f", on {socket.gethostname()}" * of_the_machine
-            yield Failure(cause, traceback.format_exc(), of_the_machine)
+            cause, details = f"{type(error).__name__}: {error}", traceback.format_exc()
+            if isinstance(error, OSError):
+                yield Failure(f"{cause}, on {socket.gethostname()}", details, is_machine_fault=True)
+            else:
+                yield Failure(cause, details)
 
 
 @lru_cache(maxsize=8)

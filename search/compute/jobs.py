@@ -1,4 +1,4 @@
-"""Trainings outside a race (reruns, site checks, outer folds), spread over Ray."""
+"""Trainings outside a race (reruns, site checks, outer folds)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,15 +13,13 @@ from ...data_io.progress import OnProgress
 from ...models.fitting import apply
 from ...models.task import Inference, Weights
 from ..errors import SearchFailed
-from ..planning.resources import Needs
-from ..trial import MAX_LOST_WORKERS
+from ..planning.resources import Needs, Slots
 from .assignment import Assignment
-from .ray.nodes import Capacity, task_options
-from .ray.session import may_span_nodes
+from .executor import Executor, WorkerDied
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """Train `config` on the assignment's splits, and apply each model to `also_predict`."""
 
     assignment: Assignment
@@ -42,51 +40,48 @@ class Member:
     also_predicted: Inference | None
 
 
-def run_jobs(jobs: Sequence[Job], needs: Needs, on_progress: OnProgress | None = None) -> list[list[Member]]:
-    """Each job's members, in the order of its splits. Needs a Ray session."""
-    import ray
-    from ray.exceptions import NodeDiedError, OutOfMemoryError, RayError, WorkerCrashedError
+@dataclass(frozen=True)
+class _Piece:
+    """The splits of a job that one worker trains together."""
 
+    job_number: int
+    job: TrainingJob
+
+    def __str__(self) -> str:
+        return "Training"
+
+
+def run_jobs(
+    executor: Executor, jobs: Sequence[TrainingJob], needs: Needs, on_progress: OnProgress | None = None
+) -> list[list[Member]]:
+    """Each job's members, in the order of its splits."""
     total = sum(len(job.assignment.splits) for job in jobs)
-    if may_span_nodes():
-        jobs = [replace(job, assignment=job.assignment.sendable()) for job in jobs]
-    # Ray would retry with the same resources, and wait for ever if the last node that had them is gone.
-    capacity, remote = Capacity(needs), ray.remote(max_retries=0, max_calls=0)(_train)
-    slots = capacity.slots(total)
+    slots = executor.slots(total, needs)
+    if slots.cpus == 1:
+        # Few pieces would leave cores over for threads, which round differently from the search's trials.
+        needs = replace(needs, request=replace(needs.request, cpus=1))
     pieces_per_job = slots.count if len(jobs) < 2 * slots.count else 1
-    waiting = [(index, piece, 1) for index, job in enumerate(jobs) for piece in _pieces(job, pieces_per_job)]
-    running: dict[Any, tuple[int, Job, int]] = {}
+    pieces = [_Piece(number, part) for number, job in enumerate(jobs) for part in _parts(job, pieces_per_job)]
     members: list[list[Member]] = [[] for _ in jobs]
-    while waiting or running:
-        slots = capacity.slots(len(waiting) + len(running))
-        while waiting and len(running) < slots.count:
-            index, piece, attempt = waiting.pop(0)
-            running[remote.options(**task_options(slots)).remote(piece, slots.cpus, slots.gpus)] = index, piece, attempt
-        capacity.invite(len(waiting))
-        for done in ray.wait(list(running), timeout=1)[0]:
-            index, piece, attempt = running.pop(done)
-            try:
-                members[index] += ray.get(done)
-            except RayError as error:
-                is_lost = isinstance(error, NodeDiedError | OutOfMemoryError | WorkerCrashedError)
-                if attempt == MAX_LOST_WORKERS or not is_lost:
-                    raise SearchFailed(f"Training failed: {getattr(error, 'cause', error)!r}") from error
-                waiting.append((index, piece, attempt + 1))
-                capacity.slots(len(waiting) + len(running), look_now=True)
-            if on_progress:
-                on_progress(sum(map(len, members)), total)
+    for piece, outcome in executor.map(_train, pieces, needs):
+        if isinstance(outcome, WorkerDied):
+            raise SearchFailed(f"Training failed: {outcome.cause}.")
+        members[piece.job_number] += outcome
+        if on_progress:
+            on_progress(sum(map(len, members)), total)
     return [sorted(of_job, key=lambda member: member.split) for of_job in members]
 
 
-def _pieces(job: Job, count: int) -> list[Job]:
+def _parts(job: TrainingJob, count: int) -> list[TrainingJob]:
     splits = job.assignment.splits
     ends = job.block_ends or np.linspace(0, len(splits), count + 1, dtype=int)
     parts = (splits[start:end] for start, end in pairwise([0, *ends, len(splits)]))
     return [replace(job, assignment=replace(job.assignment, splits=part)) for part in parts if part]
 
 
-def _train(job: Job, threads: int, gpu_share: float) -> list[Member]:
-    assignment = job.assignment.on_this_worker(threads, gpu_share)
+def _train(piece: _Piece, slots: Slots) -> list[Member]:
+    job = piece.job
+    assignment = job.assignment.on_this_worker(slots.cpus, slots.gpus)
     assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
     (recipe, dataset), context = assignment.open(job.config), assignment.context
     members = []

@@ -11,7 +11,8 @@ from ...models.temperature import fit_temperature
 from ...spaces.effective import config_hash, effective
 from ...spaces.own_code import code_hashes
 from ..compute.assignment import Assignment
-from ..compute.jobs import Job, Member
+from ..compute.executor import Executor
+from ..compute.jobs import Member, TrainingJob
 from ..planning.plan import Plan
 from ..planning.splits import share_test
 from ..stats.predictions import Predictions
@@ -67,11 +68,11 @@ class Refit:
             notes.append(_BY_FOLD_WINNERS if self.origin and self.origin.fold_winners else _PICKED_ON_TEST_PATIENTS)
         return notes
 
-    def jobs(self) -> list[Job]:
+    def jobs(self, executor: Executor) -> list[TrainingJob]:
         """By group, then by seed. The first seed is the search's, which repeats the trial."""
-        whole = Assignment.of(self.plan)
+        whole = Assignment.of(self.plan, executor.share)
         return [
-            Job(
+            TrainingJob(
                 replace(
                     whole,
                     splits=[whole.splits[n] for n in group.splits],

@@ -23,7 +23,7 @@ def export(run: Path | str, out: Path | str, *, trial: int | None = None, top: i
     if out.exists() and not (out.is_file() and _is_untouched_export(out.read_bytes())):
         raise InputError(f"{out} exists and is not an unedited export. Choose another --out.")
     fold_winners = _fold_winners(record, trials) if trial is None and len(chosen) == 1 else []
-    synthetic = "# The data that it was chosen on is synthetic.\n" * record.description.synthetic
+    synthetic = "# The data that it was chosen on is synthetic.\n" if record.description.synthetic else ""
     documents = [_document(record, one, fold_winners) for one in chosen]
     out.parent.mkdir(parents=True, exist_ok=True)
     write_bytes(out, _with_header((synthetic + dump_documents(*documents)).encode()))

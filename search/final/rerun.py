@@ -17,18 +17,19 @@ from ...data_io.progress import OnProgress
 from ...spaces.loading import SpaceSource, load_spaces
 from ...spaces.space import Space
 from ...spaces.tree import parameters
+from ..compute.choice import choose_executor
+from ..compute.executor import Executor
 from ..compute.jobs import run_jobs
-from ..compute.ray.session import prepare_ray, ray_session
 from ..inference.model import MODEL_FOLDER
-from ..logs import chatter_to
+from ..logs import logging_to
 from ..planning.datasets import Data, open_datasets
 from ..planning.plan import Plan, make_plan
-from ..planning.resources import Wishes
+from ..planning.resources import ResourceRequest
 from ..planning.splits import folds_hash
 from ..privacy import keep_private
 from ..record.read import RUN_FILE, Run
 from ..tracking.runs import show_rerun
-from ..tracking.store import Store, chosen_tracking_uri
+from ..tracking.store import MlflowStore, chosen_tracking_uri
 from .ensemble import Refit
 from .write import write_final
 
@@ -56,12 +57,14 @@ def rerun(
     cpus: int | None = None,
     gpus: float | None = None,
     address: str | None = None,
+    local: bool = False,
     tracking_uri: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[Final]:
     """Train each config of an exported file on every split with `seeds` seeds, and write its ensemble to `out`.
 
     `data` says where the dataset is, if it has moved. Several configs get a folder each and a `summary.csv`.
+    The other options are as in `search`.
     """
     keep_private()
     if seeds < 1:
@@ -69,30 +72,32 @@ def rerun(
     out, tracking_uri = Path(out).resolve(), chosen_tracking_uri(tracking_uri)
     require_unused(out)
     refits = [
-        Refit(checked_rerun_plan(space, data, Wishes(parallel, cpus, gpus)), seeds) for space in load_spaces(config)
+        Refit(checked_rerun_plan(space, data, ResourceRequest(parallel, cpus, gpus)), seeds)
+        for space in load_spaces(config)
     ]
     names = [""] if len(refits) == 1 else [f"config-{number + 1}" for number in range(len(refits))]
-    prepare_ray(address)
-    with new_folder(out) as folder, chatter_to(folder / "rerun.log"):
-        _train(refits, address, on_progress)
+    executor = choose_executor(address, local)
+    with new_folder(out) as folder, logging_to(folder / "rerun.log"):
+        with executor:
+            _train(executor, refits, on_progress)
         results = []
         for refit, name in zip(refits, names, strict=True):
             (folder / name).mkdir(exist_ok=True)
             results.append(write_final(refit, folder / name))
         if len(refits) > 1:
             write_csv(folder / "summary.csv", map(_summary_row, names, results))
-    with chatter_to(out / "rerun.log"):
+    with logging_to(out / "rerun.log"):
         return [
             _logged(refit, out, name, metrics, tracking_uri)
             for refit, name, metrics in zip(refits, names, results, strict=True)
         ]
 
 
-def checked_rerun_plan(space: Space, data: Data | None, wishes: Wishes) -> Plan:
+def checked_rerun_plan(space: Space, data: Data | None, request: ResourceRequest) -> Plan:
     origin = space.settings.origin
     if open_values := [parameter.name for parameter, _ in parameters(space.tree)]:
         raise InputError(f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`.")
-    plan = make_plan(space, _datasets(space, data), wishes)
+    plan = make_plan(space, _datasets(space, data), request)
     if origin and origin.splits != folds_hash(plan.folds):
         raise InputError(
             f"{space.source} no longer gives the search's splits, so its test part could hold patients that chose "
@@ -132,14 +137,14 @@ def _find(space: Space, path: str, fingerprint: str, given: list[Dataset]) -> Da
     )
 
 
-def _train(refits: Sequence[Refit], address: str | None, on_progress: OnProgress | None) -> None:
-    jobs = [refit.jobs() for refit in refits]
+def _train(executor: Executor, refits: Sequence[Refit], on_progress: OnProgress | None) -> None:
     each = [refit.plan.needs for refit in refits]
     needs = replace(
         each[0], memory=max(one.memory for one in each), gpu_memory=max(one.gpu_memory or 0 for one in each)
     )
-    with ray_session(address):
-        trained = iter(run_jobs([job for of_refit in jobs for job in of_refit], needs, on_progress))
+    executor.check(needs)
+    jobs = [refit.jobs(executor) for refit in refits]
+    trained = iter(run_jobs(executor, [job for of_refit in jobs for job in of_refit], needs, on_progress))
     for refit, of_refit in zip(refits, jobs, strict=True):
         refit.receive(list(islice(trained, len(of_refit))))
 
@@ -160,7 +165,7 @@ def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], trackin
     origin, notes, model_uri = refit.plan.space.settings.origin, refit.notes, None
     search = Run(origin.run) if origin and Path(origin.run, RUN_FILE).exists() else None
     try:
-        store = Store(
+        store = MlflowStore(
             tracking_uri or (search and search.description.tracking_uri),
             (search.path if search else out).parent,
         )

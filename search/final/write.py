@@ -12,15 +12,23 @@ from ...data_io.csv_files import write_csv
 from ...models.fitting import apply
 from ...spaces.own_code import code_hashes, code_of, keep_code
 from ...spaces.yaml_file import dump_documents
-from ..inference import final_folder as final
+from ..inference.final_folder import (
+    CONFIG_FILE,
+    FEATURES_FILE,
+    FINAL_FORMAT,
+    METRICS_FILE,
+    PREDICTIONS_FILE,
+    SEEN_FILE,
+    probability_columns,
+)
+from ..inference.mlflow_model import mark_as_mlflow_model
 from ..inference.model import MODEL_FOLDER, Card, FrozenModel, describe_inputs
 from ..planning.splits import searchable_items
-from ..pyfunc import mark_as_mlflow_model
 from ..record.read import CODE_FOLDER
-from ..record.write import library_versions
 from ..stats.bootstrap import scores_with_intervals
 from ..stats.estimate import ece_floor
 from ..stats.predictions import Predictions
+from ..versions import library_versions
 from .ensemble import Refit
 
 _ITEMS_EMBEDDED = 1024
@@ -45,21 +53,21 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
     mark_as_mlflow_model(folder / MODEL_FOLDER)
     metrics = _metrics(refit)
-    write_json(folder / final.METRICS_FILE, metrics)
-    write_csv(folder / final.PREDICTIONS_FILE, _prediction_rows(refit))
+    write_json(folder / METRICS_FILE, metrics)
+    write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit))
     origin = {"origin": settings.origin.model_dump(mode="json")} if settings.origin else {}
-    write_bytes(folder / final.CONFIG_FILE, dump_documents(refit.plan.space.document | origin).encode())
+    write_bytes(folder / CONFIG_FILE, dump_documents(refit.plan.space.document | origin).encode())
     seen = dataset.items.select(["id", "patient", "content_hash"]).take(searchable_items(refit.plan.folds))
-    write_table(folder / final.SEEN_FILE, seen)
-    write_table(folder / final.FEATURES_FILE, _features(refit))
+    write_table(folder / SEEN_FILE, seen)
+    write_table(folder / FEATURES_FILE, _features(refit))
     return metrics
 
 
 def _metrics(refit: Refit) -> dict[str, Any]:
-    cohort, origin = refit.plan.cohort, refit.origin
+    scoring, origin = refit.plan.scoring, refit.origin
 
     def scores(predictions: Predictions | None) -> dict[str, float] | None:
-        return predictions and cohort.cases(predictions).summary().metrics
+        return predictions and scoring.cases(predictions).summary().metrics
 
     by_seed = [
         {
@@ -69,9 +77,9 @@ def _metrics(refit: Refit) -> dict[str, Any]:
         }
         for seed in refit.seeds
     ]
-    metrics = {"format_version": final.FORMAT_VERSION, "validation": by_seed[0]["validation"]}
+    metrics = {"format_version": FINAL_FORMAT, "validation": by_seed[0]["validation"]}
     if test := refit.test(refit.seeds, scaled=True):
-        cases = cohort.cases(test)
+        cases = scoring.cases(test)
         metrics["test"], metrics["test_intervals"] = scores_with_intervals(cases)
         metrics |= {"test_ece_floor": ece_floor(cases), "test_patients": len(set(cases.patients))}
     return metrics | {
@@ -96,7 +104,7 @@ def _prediction_rows(refit: Refit) -> Iterator[dict[str, Any]]:
     }.items():
         if predictions is None:
             continue
-        columns = final.probability_columns(predictions.logits, dataset.classes)
+        columns = probability_columns(predictions.logits, dataset.classes)
         for split, item, probabilities in zip(predictions.splits, predictions.items, columns, strict=True):
             yield {
                 "id": dataset.ids[item],

@@ -11,8 +11,8 @@ from ...data_io.progress import OnProgress
 from ...data_io.table_file import read_arrow
 from ..stats.bootstrap import scores_with_intervals
 from ..stats.estimate import ece_floor
-from ..stats.predictions import Cohort, Predictions
-from . import final_folder as final
+from ..stats.predictions import Predictions, Scoring
+from .final_folder import SEEN_FILE
 from .model import FrozenModel
 
 
@@ -36,17 +36,17 @@ def evaluate(
         raise InputError(*problems)
     dataset.verify()
     labels = np.array([position[name.casefold()] for name in dataset.classes])[dataset.labels]
-    cohort = Cohort.of(labels, dataset.patients, frozen.card.score_by, frozen.card.ece_bins)
-    cases = cohort.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
+    scoring = Scoring.of(labels, dataset.patients, frozen.card.score_by, frozen.card.ece_bins)
+    cases = scoring.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
     metrics, intervals = scores_with_intervals(cases)
     counts = {"items": len(dataset), "patients": len(set(dataset.patients)), "synthetic": dataset.synthetic}
     return counts | {"metrics": metrics, "intervals": intervals, "ece_floor": ece_floor(cases)}
 
 
 def _overlaps(folder: Path, dataset: Dataset, ids_collide: bool) -> list[str]:
-    if not (folder / final.SEEN_FILE).exists():
+    if not (folder / SEEN_FILE).exists():
         raise InputError(f"{folder} does not say what the model was trained on. Give the --out folder of the rerun.")
-    seen = read_arrow(folder / final.SEEN_FILE)
+    seen = read_arrow(folder / SEEN_FILE)
     by_id = "If the ids merely collide, add --ids-collide."
     checks = {"content_hash": ("content", "")} | (
         {} if ids_collide else {"id": ("id", by_id), "patient": ("patient", by_id)}

@@ -24,9 +24,8 @@ from ...spaces.own_code import require_code
 from ...spaces.tasks import TASKS
 from ..record.read import CODE_FOLDER
 from ..slides.settings import differences
-from .heatmaps.evidence import patch_values
 
-FORMAT_VERSION = 1
+MODEL_FORMAT = 1
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
@@ -49,7 +48,7 @@ class Card:
     synthetic: bool
     code: dict[str, str]
     """The hashes of the user's own files that the model needs."""
-    format_version: int = FORMAT_VERSION
+    format_version: int = MODEL_FORMAT
 
 
 def describe_inputs(dataset: Dataset) -> dict[str, Any]:
@@ -68,7 +67,7 @@ class FrozenModel:
         folder = Path(path) if (Path(path) / _CARD_FILE).exists() else Path(path) / MODEL_FOLDER
         if not (folder / _CARD_FILE).exists():
             raise InputError(f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it.")
-        card = Card(**read_versioned(folder / _CARD_FILE, FORMAT_VERSION))
+        card = Card(**read_versioned(folder / _CARD_FILE, MODEL_FORMAT))
         require_code(card.code, folder / CODE_FOLDER)
         members: dict[int, Weights] = defaultdict(dict)
         for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
@@ -104,12 +103,9 @@ class FrozenModel:
                     on_progress(done, len(parts) * len(self.members))
         return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
 
-    def patch_values(self, bag: NDArray[Any], name: str) -> dict[str, NDArray[np.float32]]:
-        """Each instance's evidence for the class `name` and its attention, as far as the network gives them."""
-        return patch_values(self._predictors, bag, self.card.classes.index(name))
-
     @cached_property
-    def _predictors(self) -> list[Any]:
+    def predictors(self) -> list[Any]:
+        """The members of a MIL model, ready to be run on single bags."""
         shape = self.card.inputs["feature_dim"], len(self.card.classes)
         return [self._recipe.predictor(weights, *shape, _device()) for weights in self.members]
 

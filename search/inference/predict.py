@@ -8,14 +8,14 @@ from typing import Any
 from ...data_io.csv_files import write_csv
 from ...data_io.dataset import DESCRIPTION_FILE, Dataset
 from ...data_io.errors import InputError
-from ...data_io.findings import Findings
+from ...data_io.import_log import ImportLog
 from ...data_io.inputs import open_inputs
 from ...data_io.progress import OnProgress
 from ...data_io.slides.files import holds_slides
 from ...data_io.slides.resolution import MppOption
 from ..slides.extractor import OnSlide
 from ..slides.inputs import SlideOptions, open_slides
-from . import final_folder as final
+from .final_folder import probability_columns
 from .heatmaps.write import check_heatmaps, write_heatmaps
 from .model import FrozenModel
 
@@ -31,6 +31,7 @@ def predict(
     weights: Path | str | None = None,
     skip_bad: bool = False,
     address: str | None = None,
+    local: bool = False,
     on_progress: OnProgress | None = None,
     on_slide: OnSlide | None = None,
     on_note: Callable[[str], object] | None = None,
@@ -42,18 +43,18 @@ def predict(
     `skip_bad`, a bad slide raises an InputError, but only after the others' results are written.
     `heatmaps` is a folder for pictures of where the model looked, and `slides` holds the scans behind features.
     """
-    frozen, source, findings = FrozenModel.load(model), Path(source).expanduser(), Findings()
+    frozen, source, log = FrozenModel.load(model), Path(source).expanduser(), ImportLog()
     scans = Path(slides).expanduser() if slides else None
-    with findings.collecting():
+    with log.collecting():
         if out is not None:
             _check_replaceable(Path(out))
-    with findings.collecting():
+    with log.collecting():
         if heatmaps is not None:
             check_heatmaps(frozen, Path(heatmaps), Path(out) if out else None, scans)
         elif slides is not None:
             raise InputError("--slides gives the scans to draw heatmaps on. Add --heatmaps, or give them as INPUT.")
-    findings.raise_problems()
-    options = SlideOptions(mpp, weights, address, skip_bad, on_slide)
+    log.raise_problems()
+    options = SlideOptions(mpp, weights, address, local, skip_bad, on_slide)
     if not _gives_slides(frozen, source) and (weights or (mpp is not None and heatmaps is None)):
         raise InputError(f"{'--weights' if weights else '--mpp'} is for slides, and {source} holds none. Leave it out.")
     with _opened(frozen, source, options) as dataset:
@@ -64,8 +65,10 @@ def predict(
         if heatmaps is not None:
             notes += write_heatmaps(frozen, dataset, rows, Path(heatmaps), scans, options)
         faults = _faults(dataset, source)
+        if skip_bad:
+            notes += faults
         if on_note:
-            for note in dataset.provenance.get("remarks", []) + notes + faults * skip_bad:
+            for note in dataset.provenance.get("remarks", []) + notes:
                 on_note(note)
     if faults and not skip_bad:
         written = f" The other predictions are in {out}." if out else ""
@@ -96,7 +99,7 @@ def _gives_slides(model: FrozenModel, source: Path) -> bool:
 
 
 def _rows(model: FrozenModel, dataset: Dataset, on_progress: OnProgress | None) -> list[dict[str, Any]]:
-    columns = final.probability_columns(model.logits(dataset, on_progress), model.card.classes)
+    columns = probability_columns(model.logits(dataset, on_progress), model.card.classes)
     return [{"id": name} | row for name, row in zip(dataset.ids, columns, strict=True)]
 
 

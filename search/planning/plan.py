@@ -7,12 +7,13 @@ import numpy as np
 
 from ...data_io.dataset import Dataset, Fold
 from ...data_io.errors import InputError
-from ...models.metrics import Scores, metric_names
+from ...models.metrics import metric_names
+from ...models.scores import Scores
 from ...models.task import Recipe, Split
 from ...spaces.space import Space
-from ..stats.predictions import Cohort
+from ..stats.predictions import Scoring
 from .datasets import Data, differences, open_datasets
-from .resources import Needs, Wishes
+from .resources import Needs, ResourceRequest
 from .splits import blocks, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
 
 
@@ -23,13 +24,13 @@ class Plan:
     folds: list[Fold]
     by_name: dict[str, Dataset] = field(default_factory=dict)
     """The datasets that the recipes name."""
-    wishes: Wishes = field(default_factory=Wishes)
+    request: ResourceRequest = field(default_factory=ResourceRequest)
 
     @property
     def needs(self) -> Needs:
         splits, recipes = as_splits(self.folds), self.space.corners()
         on_gpu = max(recipe.gpu_bytes(self.dataset_of(recipe), splits) for recipe in recipes)
-        return Needs(max(recipe.memory_bytes for recipe in recipes), on_gpu, self.wishes)
+        return Needs(max(recipe.memory_bytes for recipe in recipes), on_gpu, self.request)
 
     def dataset_of(self, recipe: Recipe) -> Dataset:
         return self.by_name[recipe.dataset] if recipe.dataset else self.dataset
@@ -43,9 +44,9 @@ class Plan:
         _ = self.space.fetched
 
     @property
-    def cohort(self) -> Cohort:
+    def scoring(self) -> Scoring:
         evaluation = self.space.settings.evaluation
-        return Cohort.of(self.dataset.labels, self.dataset.patients, evaluation.score_by, evaluation.ece_bins)
+        return Scoring.of(self.dataset.labels, self.dataset.patients, evaluation.score_by, evaluation.ece_bins)
 
     def inner_plans(self) -> list["Plan"]:
         """For nested cross-validation: one search per outer fold, which is its test part."""
@@ -69,7 +70,7 @@ def as_splits(folds: Sequence[Fold]) -> list[Split]:
     return [Split(number, fold.train, fold.validation) for number, fold in enumerate(folds)]
 
 
-def make_plan(space: Space, data: Data | dict[str, Dataset], wishes: Wishes | None = None) -> Plan:
+def make_plan(space: Space, data: Data | dict[str, Dataset], request: ResourceRequest | None = None) -> Plan:
     """The first dataset gives the splits, and serves the recipes that name none."""
     datasets = data if isinstance(data, dict) else open_datasets(data)
     dataset, named = next(iter(datasets.values())), {recipe.dataset for recipe in space.corners() if recipe.dataset}
@@ -83,7 +84,9 @@ def make_plan(space: Space, data: Data | dict[str, Dataset], wishes: Wishes | No
         raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
     space = replace(space, settings=space.settings.model_copy(update={"evaluation": evaluation}))
     by_name = {name: one for name, one in datasets.items() if name in named}
-    plan = Plan(space, dataset, make_folds(dataset, evaluation, space.settings.seed), by_name, wishes or Wishes())
+    plan = Plan(
+        space, dataset, make_folds(dataset, evaluation, space.settings.seed), by_name, request or ResourceRequest()
+    )
     for checked in (plan, *plan.inner_plans()):
         if undefined := [name for name in space.settings.objective if not can_score(dataset, checked.folds, name)]:
             raise InputError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from ...data_io.errors import InputError
-from ...models.memory import available_memory
+from ...models.memory import available_memory, take_gpu_share
 
 # Processes take turns on a GPU, so a few fill the gaps that each leaves between its kernels, and more only wait.
 MOST_PER_GPU = 4
@@ -25,7 +25,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ResourceRequest:
     """What the user asked for. None leaves it to `share_out`."""
 
     parallel: int | None = None
@@ -50,7 +50,7 @@ class Needs:
     memory: int
     gpu_memory: int | None = None
     """None for a whole GPU."""
-    wishes: Wishes = Wishes()
+    request: ResourceRequest = ResourceRequest()
 
 
 @dataclass(frozen=True)
@@ -66,36 +66,45 @@ def local_node() -> Node:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # With a driver that is too old, torch still counts the GPUs.
     counted = torch.cuda.device_count()
-    gpus = [
-        torch.cuda.get_device_properties(index).total_memory for index in range(counted * torch.cuda.is_available())
-    ]
+    usable = counted if torch.cuda.is_available() else 0
+    gpus = [torch.cuda.get_device_properties(index).total_memory for index in range(usable)]
     return Node(allowed, len(gpus), available_memory(rlimit=False), min(gpus, default=0), counted - len(gpus))
+
+
+def use_slot(threads: int, gpu_share: float) -> str:
+    """Hold this process to a slot's cores and its share of a GPU. Returns the device to compute on."""
+    torch.set_num_threads(threads)
+    # A worker without a GPU of its own still sees them all, and Ray counts Apple's as one.
+    if not (gpu_share and torch.cuda.is_available()):
+        return "cpu"
+    take_gpu_share(gpu_share)
+    return "cuda"
 
 
 def share_out(nodes: Sequence[Node], jobs: int, needs: Needs) -> Slots:
     """Slots on the GPUs if there are any, else one per core, as far as memory allows. Spare cores become threads."""
-    wishes = needs.wishes
-    least_cpus, jobs = wishes.cpus or 1, max(1, min(jobs, wishes.parallel or jobs))
-    able = [node for node in nodes if node.cpus >= least_cpus and node.gpus >= (wishes.gpus or 0)]
+    request = needs.request
+    least_cpus, jobs = request.cpus or 1, max(1, min(jobs, request.parallel or jobs))
+    able = [node for node in nodes if node.cpus >= least_cpus and node.gpus >= (request.gpus or 0)]
     if not able:
         offers = ", ".join(sorted({f"{node.cpus} cores with {node.gpus} GPUs" for node in nodes}))
         raise InputError(
-            f"A trial asks for {least_cpus} cores and {wishes.gpus or 0:g} GPUs, and no node has that (they have "
+            f"A trial asks for {least_cpus} cores and {request.gpus or 0:g} GPUs, and no node has that (they have "
             f"{offers}). Lower --cpus or --gpus, or add such a node."
         )
-    with_gpus = [node for node in able if node.gpus and wishes.gpus != 0]
+    with_gpus = [node for node in able if node.gpus and request.gpus != 0]
     able = with_gpus or able
     # It is an estimate with slack, so the largest node and its near twins may always try.
     memory = int(min(needs.memory, 0.8 * max(node.memory for node in able)))
     jobs = min(jobs, sum(int(node.memory // memory) for node in able))
-    gpus = wishes.gpus or _gpu_share(with_gpus, jobs, needs.gpu_memory)
+    gpus = request.gpus or _gpu_share(with_gpus, jobs, needs.gpu_memory)
     room = [
         min(node.cpus // least_cpus, int(node.memory // memory), node.gpus * int(1 / gpus) if gpus else node.cpus)
         for node in able
     ]
     count = min(sum(room), jobs)
     threads = min(node.cpus // math.ceil(n * count / sum(room)) for node, n in zip(able, room, strict=True) if n)
-    return Slots(count, wishes.cpus or threads, gpus, memory)
+    return Slots(count, request.cpus or threads, gpus, memory)
 
 
 def _gpu_share(nodes: Sequence[Node], jobs: int, gpu_memory: int | None) -> float:

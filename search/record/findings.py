@@ -1,34 +1,46 @@
-"""What a search found, worked out from its record and stored beside it."""
+"""What a search found: the content of `findings.json`."""
 
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
-from ...data_io.atomic_files import write_json
-from ..stats.estimate import Replay, ece_floor, indistinguishable
-from ..stats.selection import lead_objective, winner
-from ..trial import count_finished
-from .read import FINDINGS_FILE, Run
+from ..stats.results import Comparison, Estimate
 
 
-def update_findings(run: Run, **extra: Any) -> dict[str, Any]:
-    """Recompute what new trials have outdated, and add `extra`."""
-    trials = run.trials()
-    best = winner(trials, run.objectives)
-    if best is None:
-        return {}
-    findings = run.findings()
-    finished = count_finished(trials)
-    if findings.get("trials") != finished:
-        replay = Replay(trials, run.objectives, run.cases)
-        comparison = replay.against_baseline()
-        findings = {
-            "trials": finished,
-            "best": best.number,
-            "estimate": asdict(replay.estimate()),
-            "comparison": comparison and asdict(comparison),
-            "indistinguishable": indistinguishable(best, trials, lead_objective(run.objectives), run.cases),
-            "ece_floor": ece_floor(run.cases(best.number)),
-            "sites": findings["sites"] if findings.get("best") == best.number else run.description.site_signal,
-        }
-    write_json(run.path / FINDINGS_FILE, findings | extra)
-    return findings | extra
+@dataclass(frozen=True)
+class SiteCheck:
+    """For a cohort in which sites predict the label."""
+
+    site_accuracy: float
+    base_rate: float
+    metrics: dict[str, float] | None = None
+    """The winner's scores with whole sites held out."""
+    problem: str | None = None
+    """Why there are no such scores."""
+
+    @property
+    def is_pending(self) -> bool:
+        return self.metrics is None and self.problem is None
+
+
+@dataclass(frozen=True)
+class Findings:
+    trials: int
+    """How many finished trials they cover."""
+    best: int
+    estimate: Estimate
+    comparison: Comparison | None
+    """None without a complete baseline."""
+    indistinguishable: list[int]
+    ece_floor: float
+    sites: SiteCheck | None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        records = {"estimate": Estimate, "comparison": Comparison, "sites": SiteCheck}
+        return cls(**stored | {key: record(**stored[key]) for key, record in records.items() if stored[key]})
+
+    def as_json(self) -> dict[str, Any]:
+        content = asdict(self)
+        if self.sites:
+            content["sites"] = {key: value for key, value in content["sites"].items() if value is not None}
+        return content

@@ -1,8 +1,6 @@
 """The run folder: the single record of a search. Reading it needs neither torch nor Optuna."""
 
 import json
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from ...data_io.atomic_files import read_versioned
 from ...data_io.errors import InputError
 from ...data_io.table_file import read_arrow
-from ..trial import State, Trial
+from ..trial import Trial
+from .findings import Findings
+from .study_file import read_trials
 
 if TYPE_CHECKING:
     from ...data_io.dataset import Fold
-    from ..stats.predictions import Cases, Cohort, Predictions
+    from ..stats.predictions import Cases, Predictions, Scoring
 
-FORMAT_VERSION = 1
+RUN_FORMAT = 1
 RUN_FILE = "run.json"
 SPACE_FILE = "space.yaml"
 SPLITS_FILE = "splits.arrow"
@@ -27,8 +27,6 @@ LOCK_FILE = ".lock"
 LOG_FILE = "search.log"
 CODE_FOLDER = "code"
 PREDICTIONS_FOLDER = "predictions"
-TRIAL_ATTRIBUTE = "histotune"
-_STATES: dict[str, State] = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 
 
 @dataclass(frozen=True)
@@ -69,26 +67,19 @@ class Run:
         self.path = Path(path).resolve()
         if not (self.path / RUN_FILE).is_file():
             raise InputError(f"{path} is not a run: it has no {RUN_FILE}. Give the --out folder of a search.")
-        self.description = Description(**read_versioned(self.path / RUN_FILE, FORMAT_VERSION))
+        self.description = Description(**read_versioned(self.path / RUN_FILE, RUN_FORMAT))
 
     @property
     def objectives(self) -> list[str]:
         return self.description.space["objective"]
 
     def trials(self) -> list[Trial]:
-        """Read with one query: Optuna's own reader takes seconds for thousands of trials."""
-        query = (
-            "SELECT state, value_json FROM trials JOIN trial_user_attributes USING (trial_id) "
-            "WHERE key = ? ORDER BY number"
-        )
-        with closing(sqlite3.connect(f"{(self.path / STUDY_FILE).as_uri()}?mode=rw", uri=True, timeout=60)) as study:
-            rows = study.execute(query, [TRIAL_ATTRIBUTE]).fetchall()
-        return [_trial(_STATES.get(state), json.loads(fields)) for state, fields in rows]
+        return read_trials(self.path / STUDY_FILE)
 
-    def findings(self) -> dict[str, Any]:
-        """The stored estimate and verdict; empty until there are any."""
+    def findings(self) -> Findings | None:
+        """As they were last stored."""
         path = self.path / FINDINGS_FILE
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        return Findings.from_json(json.loads(path.read_bytes())) if path.exists() else None
 
     def predictions_path(self, number: int) -> Path:
         return self.path / PREDICTIONS_FOLDER / f"{number:05}.arrow"
@@ -101,20 +92,20 @@ class Run:
         return Predictions(table["split"].to_numpy(), table["item"].to_numpy(), logits)
 
     def cases(self, number: int) -> "Cases":
-        return self.cohort.cases(self.predictions(number))
+        return self.scoring.cases(self.predictions(number))
 
     @cached_property
-    def cohort(self) -> "Cohort":
+    def scoring(self) -> "Scoring":
         """Items that the search may not read have the label -1."""
         import numpy as np
 
-        from ..stats.predictions import Cohort
+        from ..stats.predictions import Scoring
 
         table = read_arrow(self.path / SPLITS_FILE)
         position = {name: index for index, name in enumerate(self.description.classes)}
         labels = np.array([position.get(name, -1) for name in table["label"].to_pylist()])
         evaluation = self.description.space["evaluation"]
-        return Cohort.of(labels, table["patient"].to_pylist(), evaluation["score_by"], evaluation["ece_bins"])
+        return Scoring.of(labels, table["patient"].to_pylist(), evaluation["score_by"], evaluation["ece_bins"])
 
     @cached_property
     def folds(self) -> list["Fold"]:
@@ -125,11 +116,3 @@ class Run:
         table = read_arrow(self.path / SPLITS_FILE)
         columns = [np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")]
         return [Fold(*(np.flatnonzero(column == part) for part in SIDES)) for column in columns]
-
-
-def _trial(state: State | None, fields: dict[str, Any]) -> Trial:
-    """The study's state is written last, so results that came without it do not count."""
-    if state is None:
-        kept = ("number", "params", "config", "baseline", "lost_workers", "started")
-        return Trial(**{name: fields[name] for name in kept})
-    return Trial(**fields)

@@ -1,12 +1,13 @@
 """Where a search stands, read from its record."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from ..stats.selection import pareto_front, ranked, winner
 from ..trial import Trial, count_finished
+from .findings import Findings
 from .read import Description, Run
 from .verdict import AT_THE_END, verdict
 
@@ -24,14 +25,14 @@ class Status:
     best: Trial | None
     front: list[Trial]
     """The Pareto front, where there are several objectives."""
-    findings: dict[str, Any]
+    findings: Findings | None
     verdict: list[str]
     notes: list[str]
 
     @property
     def estimate(self) -> dict[str, Any] | None:
         """`metric`, `value`, `low` and `high`, once a trial is complete."""
-        return self.findings.get("estimate")
+        return asdict(self.findings.estimate) if self.findings else None
 
     @property
     def unfinished(self) -> int:
@@ -42,6 +43,7 @@ class Status:
         return ranked(self.trials, self.description.space["objective"], top)
 
     def as_json(self) -> dict[str, Any]:
+        findings = self.findings.as_json() if self.findings else {}
         return {
             "dataset": self.description.dataset,
             "synthetic": self.description.synthetic,
@@ -49,10 +51,7 @@ class Status:
             "trials": [_public(trial) for trial in self.trials],
             "best": self.best and _public(self.best),
             "front": [trial.number for trial in self.front],
-            **{
-                key: self.findings.get(key)
-                for key in ("estimate", "comparison", "indistinguishable", "ece_floor", "sites")
-            },
+            **{key: findings.get(key) for key in ("estimate", "comparison", "indistinguishable", "ece_floor", "sites")},
             "verdict": self.verdict,
             "notes": self.notes,
         }
@@ -66,9 +65,9 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
     finished = count_finished(trials)
     if finished < len(trials):
         notes.append(f"Unfinished trials: {len(trials) - finished}. If the search has stopped, repeat its command.")
-    if findings and findings["trials"] < finished:
-        notes.append(f"The verdict covers the first {findings['trials']} of {finished} finished trials.")
-    if findings and record.description.space["evaluation"].get("nested") and findings["estimate"]["method"] != "nested":
+    if findings and findings.trials < finished:
+        notes.append(f"The verdict covers the first {findings.trials} of {finished} finished trials.")
+    if findings and record.description.space["evaluation"].get("nested") and findings.estimate.method != "nested":
         notes.append(f"This is not yet the nested estimate, which comes {AT_THE_END}.")
     front = pareto_front(trials, record.objectives) if len(record.objectives) > 1 else []
     best = winner(trials, record.objectives)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,8 @@ from ...data_io.atomic_files import write_bytes, write_json, write_table
 from ...data_io.dataset import SIDES
 from ...data_io.errors import InputError
 from ...data_io.folders import new_folder
-from ...models.metrics import sign
+from ...data_io.sqlite_files import sqlite_uri
+from ...models.metrics import METRICS
 from ...spaces.effective import flatten
 from ...spaces.own_code import code_hashes, keep_code
 from ...spaces.sampling import distributions
@@ -30,31 +30,42 @@ from ...spaces.space import Space
 from ...spaces.yaml_file import dump_documents
 from ..logs import quiet_optuna
 from ..planning.plan import Plan
+from ..planning.sites import site_signal
 from ..planning.splits import folds_hash, searchable_items
+from ..privacy import without_password
 from ..stats.predictions import Predictions
-from ..study.sites import site_signal
-from ..tracking.store import sqlite_uri, without_password
 from ..trial import Trial
-from . import read as record
-from .read import Description, Run
+from ..versions import library_versions
+from .read import (
+    CODE_FOLDER,
+    LOCK_FILE,
+    PREDICTIONS_FOLDER,
+    RUN_FILE,
+    RUN_FORMAT,
+    SPACE_FILE,
+    SPLITS_FILE,
+    STUDY_FILE,
+    Description,
+    Run,
+)
+from .study_file import TRIAL_ATTRIBUTE
 
 _STUDY_NAME = "histotune"
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 def directions(space: Space) -> list[StudyDirection]:
-    return [StudyDirection.MAXIMIZE if sign(name) > 0 else StudyDirection.MINIMIZE for name in space.settings.objective]
-
-
-def library_versions() -> dict[str, str]:
-    return {name: version(name) for name in ("histotune", "torch", "timm", "numpy", "scikit-learn", "optuna", "ray")}
+    return [
+        StudyDirection.MAXIMIZE if METRICS[name].sign > 0 else StudyDirection.MINIMIZE
+        for name in space.settings.objective
+    ]
 
 
 def check_resumable(out: Path, plan: Plan) -> Run | None:
     """The run to resume, or None if `out` is free. Refuses anything else."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return None
-    if not (out / record.RUN_FILE).exists():
+    if not (out / RUN_FILE).exists():
         raise InputError(f"{out} exists and is not a run. Choose another --out.")
     run = Run(out)
     before, now = flatten(run.description.space), flatten(plan.space.document)
@@ -75,7 +86,7 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
         if name in run.description.datasets and run.description.datasets[name]["fingerprint"] != dataset.fingerprint
     ]
     if not changes and run.description.code != code_hashes(plan.space.code):
-        changes.append(f"your own code differs from the copy in {out / record.CODE_FOLDER}")
+        changes.append(f"your own code differs from the copy in {out / CODE_FOLDER}")
     if not changes and run.description.splits_hash != folds_hash(plan.folds):
         changes.append(f"its splits came from other library versions ({run.description.versions})")
     if changes:
@@ -90,7 +101,7 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
     """Create or resume the run, as its only writer."""
     if check_resumable(out, plan) is None:
         _create(out, plan, name)
-    lock = FileLock(out / record.LOCK_FILE, blocking=False)
+    lock = FileLock(out / LOCK_FILE, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -126,7 +137,7 @@ class Recorder:
             state=TrialState.RUNNING,
             params=trial.params,
             distributions=distributions(self._space.tree, trial.params),
-            user_attrs={record.TRIAL_ATTRIBUTE: asdict(trial)},
+            user_attrs={TRIAL_ATTRIBUTE: asdict(trial)},
         )
         template.datetime_start = datetime.fromtimestamp(trial.started)
         self._storage.create_new_trial(self._study_id, template)
@@ -137,16 +148,16 @@ class Recorder:
             table = pa.table({"split": predictions.splits, "item": predictions.items, "logits": logits})
             write_table(self.run.predictions_path(trial.number), table)
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
-        self._storage.set_trial_user_attr(trial_id, record.TRIAL_ATTRIBUTE, asdict(trial))
+        self._storage.set_trial_user_attr(trial_id, TRIAL_ATTRIBUTE, asdict(trial))
         if trial.state != "running":
             values = trial.sampler_values if trial.state == "complete" else None
             self._storage.set_trial_state_values(trial_id, _STATES[trial.state], values)
 
 
 def _create(out: Path, plan: Plan, name: str) -> None:
-    dataset = plan.dataset
+    dataset, signal = plan.dataset, site_signal(plan)
     description = Description(
-        format_version=record.FORMAT_VERSION,
+        format_version=RUN_FORMAT,
         key=uuid.uuid4().hex,
         name=name,
         created=time.time(),
@@ -162,16 +173,16 @@ def _create(out: Path, plan: Plan, name: str) -> None:
         versions=library_versions(),
         datasets=_named_datasets(plan),
         code=code_hashes(plan.space.code),
-        site_signal=site_signal(plan),
+        site_signal=signal and asdict(signal),
     )
     if out.is_dir():
         # An empty folder made in advance; this fails on any other.
         out.rmdir()
     with new_folder(out) as folder:
-        (folder / record.PREDICTIONS_FOLDER).mkdir()
+        (folder / PREDICTIONS_FOLDER).mkdir()
         _describe(folder, description)
-        keep_code(folder / record.CODE_FOLDER, plan.space.code)
-        write_table(folder / record.SPLITS_FILE, _splits_table(plan))
+        keep_code(folder / CODE_FOLDER, plan.space.code)
+        write_table(folder / SPLITS_FILE, _splits_table(plan))
         with _storage(folder) as storage, quiet_optuna():
             storage.create_new_study(directions(plan.space), _STUDY_NAME)
 
@@ -181,8 +192,8 @@ def _named_datasets(plan: Plan) -> dict[str, dict[str, str]]:
 
 
 def _describe(folder: Path, description: Description) -> None:
-    write_bytes(folder / record.SPACE_FILE, dump_documents(description.space).encode())
-    write_json(folder / record.RUN_FILE, asdict(description))
+    write_bytes(folder / SPACE_FILE, dump_documents(description.space).encode())
+    write_json(folder / RUN_FILE, asdict(description))
 
 
 def _splits_table(plan: Plan) -> pa.Table:
@@ -203,13 +214,13 @@ def _splits_table(plan: Plan) -> pa.Table:
 
 @contextmanager
 def _storage(folder: Path) -> Iterator[optuna.storages.RDBStorage]:
-    url = sqlite_uri(folder / record.STUDY_FILE)
+    url = sqlite_uri(folder / STUDY_FILE)
     storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
     try:
         yield storage
     except (StorageInternalError, OperationalError) as error:
         cause = getattr(error.__cause__, "orig", None) or getattr(error, "orig", error)
-        raise OSError(f"{folder / record.STUDY_FILE} cannot be written ({cause}). Fix that, then resume.") from error
+        raise OSError(f"{folder / STUDY_FILE} cannot be written ({cause}). Fix that, then resume.") from error
     finally:
         storage.remove_session()
         storage.engine.dispose()

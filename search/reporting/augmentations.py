@@ -14,7 +14,7 @@ from ..tracking.runs import recipe_columns
 from ..trial import Trial
 from ..wording import last_part, setting, shareable
 from . import drawing
-from .content import Section, Table
+from .content import ReportTable, Section
 
 _MOST_SERIES = 6
 
@@ -41,14 +41,17 @@ def augmentations_section(status: Status) -> Section | None:
         if baseline:
             axes.axhline(baseline.metrics["accuracy"], **drawing.GUIDE)
     caption = "Each dot is a complete trial's mean over splits, and its bar one standard deviation."
-    caption += " The dashed line is the baseline." * bool(baseline)
+    if baseline:
+        caption += " The dashed line is the baseline."
+    text = "After figure 2 of the MixUp-MIL paper (Gadermayr et al. 2023). Pruned trials are left out."
+    if not is_grid:
+        text += " Other parameters differ between these trials too; a grid search holds them still."
     rows = [_row(method, result) for method, results in by_method.items() for result in results]
     return Section(
         "Augmentations",
-        "After figure 2 of the MixUp-MIL paper (Gadermayr et al. 2023). Pruned trials are left out."
-        + " Other parameters differ between these trials too; a grid search holds them still." * (not is_grid),
+        text,
         [drawing.picture(grid[0], "Accuracy by method and strength", caption)],
-        [Table("augmentations", rows, shown=False)],
+        [ReportTable("augmentations", rows, shown=False)],
     )
 
 

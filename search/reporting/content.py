@@ -28,7 +28,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     name: TableName
     rows: Rows
     shown: bool = True
@@ -40,4 +40,4 @@ class Section:
     title: str
     text: str
     pictures: list[Picture] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ReportTable] = field(default_factory=list)

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import euclidean_distances
 
 from ...data_io.dataset import Dataset, Indices
-from ...models.metrics import Floats
+from ...models.scores import Floats
 from ..record.read import Run
-from .content import Picture, Section, Table
+from .content import Picture, ReportTable, Section
 from .drawing import BLUE, INK, canvas, label, picture
 
 _SLIDES, _PATCHES_PER_SLIDE, _PAIRS = 180, 12, 10_000
@@ -20,7 +20,7 @@ _QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 def distances_section(run: Run, dataset: Dataset) -> Section:
     random = np.random.default_rng(0)
     # The run's labels, unlike the dataset's, leave out the test part.
-    labels = run.cohort.labels
+    labels = run.scoring.labels
     items, descriptors = _sample_patches(dataset, labels, random)
     matrix = euclidean_distances(descriptors)
     distances: dict[str, Floats] = {}
@@ -38,7 +38,7 @@ def distances_section(run: Run, dataset: Dataset) -> Section:
         "patches of two, mixing between slides makes descriptors unlike any real ones, and mixing within a "
         "slide is safer.",
         [_boxes(distances, len(np.unique(items)))],
-        [Table("distances", rows, shown=False)],
+        [ReportTable("distances", rows, shown=False)],
     )
 
 
@@ -47,7 +47,7 @@ def _sample_patches(dataset: Dataset, labels: Indices, random: np.random.Generat
     classes = np.unique(labels[labels >= 0])
     per_class = max(2, _SLIDES // len(classes))
     slides = np.concatenate([random.permutation(np.flatnonzero(labels == one))[:per_class] for one in classes])
-    bags = [bag[random.permutation(len(bag))[:_PATCHES_PER_SLIDE]] for bag in map(dataset.array, slides)]
+    bags = [bag[random.permutation(len(bag))[:_PATCHES_PER_SLIDE]] for bag in map(dataset.array, slides.tolist())]
     return np.repeat(slides, list(map(len, bags))), np.concatenate(bags, dtype=np.float64)
 
 

@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
-from ...models.metrics import sign
+from ...models.metrics import METRICS
 from ...spaces.sampling import distributions
 from ...spaces.tree import Parameter, Tree, parameters, parse
 from ..logs import quiet_optuna
 from ..record.status import Status
 from ..stats.selection import lead_objective
 from ..trial import Trial
-from ..wording import metric_name, setting
+from ..wording import setting
 from . import drawing
-from .content import Picture, Section, Table
+from .content import Picture, ReportTable, Section
 from .history import comparable_score
 
 _FEWEST_TRIES = 10
@@ -57,7 +57,7 @@ def effects_section(status: Status) -> Section | None:
         return Section("Parameters", text, [effects])
     shares = _importances(tree, judged, points, metric)
     rows = [{"parameter": name, "importance": share, "trials": tries[name]} for name, share in shares.items()]
-    return Section("Parameters", text, [_bars(shares, metric), effects], [Table("importance", rows, shown=False)])
+    return Section("Parameters", text, [_bars(shares, metric), effects], [ReportTable("importance", rows, shown=False)])
 
 
 def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str) -> dict[str, float]:
@@ -70,7 +70,7 @@ def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str
             optuna.create_trial(
                 params=point.trial.params,
                 distributions={name: by_name[name] for name in point.trial.params},
-                value=sign(metric) * point.score,
+                value=METRICS[metric].sign * point.score,
             )
             for point in points
         )
@@ -89,13 +89,13 @@ def _bars(shares: dict[str, float], metric: str) -> Picture:
     return drawing.picture(
         axes,
         "Importance",
-        f"How much each parameter sets the best {_TOP_SHARE:.0%} of trials by {metric_name(metric)} apart "
+        f"How much each parameter sets the best {_TOP_SHARE:.0%} of trials by {METRICS[metric].title} apart "
         "from all trials (Optuna's PED-ANOVA). The shares add up to 100% even if no parameter matters.",
     )
 
 
 def _effects(shown: list[Parameter], points: list[_Point], metric: str) -> Picture:
-    grid = drawing.panels(len(shown), metric_name(metric))
+    grid = drawing.panels(len(shown), METRICS[metric].title)
     for axes, parameter in zip(grid, shown, strict=True):
         _draw_effect(axes, parameter, [point for point in points if parameter.name in point.trial.params])
     return drawing.picture(

@@ -8,7 +8,7 @@ from ...data_io.errors import counted, listing
 from ...data_io.table_file import read_arrow
 from ..record.read import LOG_FILE, SPLITS_FILE, Run
 from ..trial import Trial
-from .content import Section, Table
+from .content import ReportTable, Section
 
 _PATH = r"""(?<=')/[^']+(?=')|(?<=")/[^"]+(?=")|(?<![\w<])/[^\s'",:)]+"""
 _LONGEST_CAUSE = 300
@@ -26,7 +26,7 @@ def failures_section(run: Run, trials: Sequence[Trial]) -> Section:
         for cause, numbers in sorted(by_cause.items(), key=lambda entry: -len(entry[1]))
     ]
     text = f"{counted(len(failed), 'trial')} failed. The full errors are in the run's {LOG_FILE}."
-    return Section("Failures", text, tables=[Table("failures", rows)])
+    return Section("Failures", text, tables=[ReportTable("failures", rows)])
 
 
 def anonymous(run: Run, texts: Sequence[str]) -> list[str]:

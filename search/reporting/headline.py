@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data_io.errors import counted, listing
+from ...models.metrics import METRICS
 from ..record.read import Run
 from ..record.status import Status
-from ..wording import metric_name
 
 
 @dataclass(frozen=True)
@@ -21,47 +21,47 @@ class KeyNumber:
 
 
 def facts(run: Run, status: Status) -> list[str]:
-    about, cohort = run.description, run.cohort
-    searched = cohort.labels >= 0
-    patients = counted(len(np.unique(cohort.patients[searched])), "patient")
-    sealed = f", {counted(int((~searched).sum()), 'item')} sealed for the test" * (not searched.all())
+    about, scoring = run.description, run.scoring
+    searched = scoring.labels >= 0
+    patients = counted(len(np.unique(scoring.patients[searched])), "patient")
+    sealed = f", {counted(int((~searched).sum()), 'item')} sealed for the test" if not searched.all() else ""
     states = ", ".join(
         f"{count:,} {state}" for state, count in Counter(trial.state for trial in status.trials).most_common()
     )
     return [
         f"{counted(int(searched.sum()), 'item')} of {patients}{sealed}",
         f"Classes: {listing(about.classes)}",
-        f"{counted(len(run.folds), 'split')} by {about.space['evaluation']['group_by']}",
-        counted(len(status.trials), "trial") + f": {states}" * bool(states),
+        f"{counted(len(run.folds), 'split')} by {about.space['evaluation'].get('group_by', 'patient')}",
+        f"{counted(len(status.trials), 'trial')}: {states}" if states else "0 trials",
     ]
 
 
 def key_numbers(status: Status) -> Iterator[KeyNumber]:
-    if not (estimate := status.estimate):
+    if not (findings := status.findings):
         return
-    findings, name = status.findings, metric_name(estimate["metric"])
-    best = status.trials[findings["best"]]
+    estimate, name = findings.estimate, METRICS[findings.estimate.metric].title
+    best = status.trials[findings.best]
     yield KeyNumber(
         f"Expected {name} on new patients",
-        f"{estimate['value']:.3f}",
-        f"95% interval {estimate['low']:.3f} to {estimate['high']:.3f}",
+        f"{estimate.value:.3f}",
+        f"95% interval {estimate.low:.3f} to {estimate.high:.3f}",
     )
-    if (comparison := findings["comparison"]) and not best.baseline:
+    if (comparison := findings.comparison) and not best.baseline:
         yield KeyNumber(
             "Gain over the baseline",
-            f"{comparison['gain']:+.3f}",
-            "more than chance explains" if comparison["better"] else "could be chance",
-            warning=not comparison["better"],
+            f"{comparison.gain:+.3f}",
+            "more than chance explains" if comparison.better else "could be chance",
+            warning=not comparison.better,
         )
-    if by_site := (findings["sites"] or {}).get("metrics"):
+    if by_site := findings.sites and findings.sites.metrics:
         yield KeyNumber(
             f"With hospitals held out, {name}",
-            f"{by_site[estimate['metric']]:.3f}",
+            f"{by_site[estimate.metric]:.3f}",
             "the hospital predicts the label",
             warning=True,
         )
     yield KeyNumber(
         "Calibration error (ECE)",
         f"{best.metrics['ece']:.3f}",
-        f"perfect would score about {findings['ece_floor']:.3f}",
+        f"perfect would score about {findings.ece_floor:.3f}",
     )

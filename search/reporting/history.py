@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from ...models.metrics import sign
+from ...models.metrics import METRICS
 from ..record.status import Status
 from ..stats.selection import complete_baseline, contenders, lead_objective, pareto_front
 from ..trial import Trial
-from ..wording import axis_title, metric_name
+from ..wording import axis_title
 from .content import Picture, Section
 from .drawing import BLUE, COMPLETE, GUIDE, INK, PRUNED, WINNER, canvas, legend, picture
 
@@ -38,7 +38,9 @@ def _history(status: Status, best: Trial) -> Picture:
             scores = np.array([comparable_score(trial, objectives) for trial in shown])
             entries[name] = axes.scatter([trial.number for trial in shown], scores, **style)
     candidates = contenders(status.trials, status.description.space["objective"])
-    record = sign(metric) * np.maximum.accumulate([sign(metric) * trial.metrics[metric] for trial in candidates])
+    record = METRICS[metric].sign * np.maximum.accumulate(
+        [METRICS[metric].sign * trial.metrics[metric] for trial in candidates]
+    )
     numbers = [trial.number for trial in candidates] + [status.trials[-1].number]
     (entries["best so far"],) = axes.step(numbers, [*record, record[-1]], where="post", color=INK, linewidth=1)
     if baseline := complete_baseline(status.trials):
@@ -49,7 +51,7 @@ def _history(status: Status, best: Trial) -> Picture:
     legend(axes, entries, columns=3)
     return picture(
         axes,
-        f"Validation {metric_name(metric)} by trial",
+        f"Validation {METRICS[metric].title} by trial",
         "A pruned trial was stopped once it was clearly behind. It is drawn at the score projected from its "
         "deficit at that point.",
     )

@@ -11,7 +11,7 @@ from ..stats.bootstrap import scores_with_intervals
 from ..stats.selection import lead_objective
 from ..trial import Trial
 from ..wording import shareable
-from .content import Table
+from .content import ReportTable
 
 _LEADERS = 15
 
@@ -39,14 +39,14 @@ class Leaderboard:
         low, high = min(entry.low for entry in self.entries), max(entry.high for entry in self.entries)
         return round(4 + 92 * (score - low) / (high - low), 1) if high > low else 50
 
-    def table(self) -> Table:
+    def table(self) -> ReportTable:
         rows = [
             {"rank": entry.rank, "trial": entry.trial.number, self.metric: entry.trial.metrics[self.metric]}
             | {"low": entry.low, "high": entry.high, "tied_with_winner": entry.tied}
             | _trial_row(entry.trial)
             for entry in self.entries
         ]
-        return Table("leaderboard", rows)
+        return ReportTable("leaderboard", rows)
 
 
 def leaderboard(run: Run, status: Status) -> Leaderboard:
@@ -57,8 +57,8 @@ def leaderboard(run: Run, status: Status) -> Leaderboard:
     ordered = sorted(complete, key=lambda trial: ranks.get(trial.number, np.inf))
     listed = ordered[:_LEADERS] + [trial for trial in ordered[_LEADERS:] if trial.baseline]
     # A running search's stored ties may be with an earlier winner.
-    current = status.best and status.findings.get("best") == status.best.number
-    tied = set(status.findings["indistinguishable"] if current else ())
+    findings, best = status.findings, status.best
+    tied = set(findings.indistinguishable if findings and best and findings.best == best.number else ())
     entries = [
         Entry(ranks.get(trial.number), trial, *_interval(run, trial, metric), trial.number in tied) for trial in listed
     ]
@@ -66,8 +66,8 @@ def leaderboard(run: Run, status: Status) -> Leaderboard:
     return Leaderboard(metric, others, entries, len(complete))
 
 
-def all_trials(trials: list[Trial]) -> Table:
-    return Table("trials", list(map(_trial_row, trials)))
+def all_trials(trials: list[Trial]) -> ReportTable:
+    return ReportTable("trials", list(map(_trial_row, trials)))
 
 
 def _interval(run: Run, trial: Trial, metric: str) -> tuple[float, float]:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ...data_io.dataset import Dataset
 from ...data_io.templates import render
+from ...models.metrics import METRICS
 from ...spaces.effective import flatten
 from .. import wording
 from ..record.read import Run
 from ..record.status import Status
 from .augmentations import augmentations_section
-from .content import Section, Table
+from .content import ReportTable, Section
 from .distances import distances_section
 from .drawing import report_style
 from .effects import effects_section
@@ -22,14 +23,16 @@ from .reruns import Rerun, rerun_sections
 from .winner import sites_section, winner_section
 
 
-def build_page(run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]) -> tuple[str, list[Table]]:
+def build_page(
+    run: Run, status: Status, dataset: Dataset | None, reruns: Sequence[Rerun]
+) -> tuple[str, list[ReportTable]]:
     """The HTML, and the tables that it links to."""
     board = leaderboard(run, status)
     with report_style():
         sections = [section for section in _sections(run, status, dataset, reruns) if section]
     opening_tables = [table for table in (board.table(), all_trials(status.trials)) if table.rows]
     filters = {
-        "metric": wording.metric_name,
+        "metric": lambda name: METRICS[name].title,
         "setting": wording.setting,
         "last_part": wording.last_part,
         "cell": wording.cell,

@@ -10,10 +10,10 @@ import numpy as np
 from ...data_io.atomic_files import read_versioned
 from ...data_io.errors import InputError
 from ...data_io.table_file import read_arrow
-from ..inference.final_folder import FEATURES_FILE, FORMAT_VERSION, METRICS_FILE
+from ...models.metrics import METRICS
+from ..inference.final_folder import FEATURES_FILE, FINAL_FORMAT, METRICS_FILE
 from ..record.status import Status
-from ..wording import metric_name
-from .content import Picture, Rows, Section, Table
+from .content import Picture, ReportTable, Rows, Section
 from .drawing import canvas, legend, picture, series_style
 
 _FEWEST_POINTS = 4
@@ -34,7 +34,7 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
         raise InputError(f"{final} is not a rerun: it has no {METRICS_FILE}. Give the --out folder of a rerun.")
     reruns = []
     for number, file in enumerate(files, start=1):
-        metrics = read_versioned(file, FORMAT_VERSION)
+        metrics = read_versioned(file, FINAL_FORMAT)
         if metrics["fingerprint"] not in status.description.fingerprints:
             raise InputError(f"{final} was trained on another dataset than {status.path}. Give a rerun of this search.")
         reruns.append(Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics))
@@ -70,21 +70,21 @@ def _test_section(tested: Sequence[Rerun]) -> Section:
     if not tested:
         return Section("Test scores", "The rerun had no test part. Quote the corrected estimate in the verdict.")
     rows: Rows = [
-        {"model": rerun.name, "metric": metric_name(name), "test score": score}
+        {"model": rerun.name, "metric": METRICS[name].title, "test score": score}
         | dict(zip(("95% low", "95% high"), rerun.metrics["test_intervals"][name], strict=True))
         for rerun in tested
         for name, score in rerun.metrics["test"].items()
     ]
     first = tested[0].metrics
-    return Section(
-        "Test scores",
+    sentences = [
         f"The rerun's ensemble on the {first['test_patients']:,} patients of the test part. Every other "
         "score in this report is a validation score. Perfect calibration would give a test ECE of about "
         f"{first['test_ece_floor']:.3f}."
-        + " Picking among these models by their test scores makes the pick's score optimistic." * (len(tested) > 1)
-        + "".join(dict.fromkeys(f" {note}" for rerun in tested for note in rerun.metrics["notes"])),
-        tables=[Table("test-scores", rows)],
-    )
+    ]
+    if len(tested) > 1:
+        sentences.append("Picking among these models by their test scores makes the pick's score optimistic.")
+    sentences += dict.fromkeys(note for rerun in tested for note in rerun.metrics["notes"])
+    return Section("Test scores", " ".join(sentences), tables=[ReportTable("test-scores", rows)])
 
 
 def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:

@@ -1,18 +1,18 @@
 """The winner's held-out predictions up close: calibration, ROC, confusion and hospitals."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from ...models.metrics import Floats, confidence_bins
+from ...models.metrics import METRICS
+from ...models.scores import Floats, confidence_bins
+from ..record.findings import Findings
 from ..record.read import Run
 from ..stats.estimate import ece_floor
 from ..stats.predictions import Cases
 from ..trial import Trial
-from ..wording import metric_name
-from .content import Picture, Rows, Section, Table
+from .content import Picture, ReportTable, Rows, Section
 from .drawing import BLUE, GUIDE, INK, canvas, label, legend, name_ticks, picture, series_style
 
 _CLASSES_AT_HALF_WIDTH = 8
@@ -36,21 +36,21 @@ def winner_section(run: Run, best: Trial) -> Section:
             _roc(cases, classes),
             _confusion(confusion, classes),
         ],
-        [Table("reliability", bins, shown=False), Table("confusion", cells, shown=False)],
+        [ReportTable("reliability", bins, shown=False), ReportTable("confusion", cells, shown=False)],
     )
 
 
-def sites_section(findings: dict[str, Any], trials: Sequence[Trial]) -> Section | None:
-    if not (by_site := (findings.get("sites") or {}).get("metrics")):
+def sites_section(findings: Findings | None, trials: Sequence[Trial]) -> Section | None:
+    if not (findings and findings.sites and (by_site := findings.sites.metrics)):
         return None
-    best = trials[findings["best"]]
+    best = trials[findings.best]
     rows = [
         {
-            "metric": metric_name(name),
+            "metric": METRICS[name].title,
             "patients held out": best.metrics[name],
             "hospitals held out": by_site[name],
         }
-        for name in dict.fromkeys([findings["estimate"]["metric"], "accuracy", "auc", "ece"])
+        for name in dict.fromkeys([findings.estimate.metric, "accuracy", "auc", "ece"])
         if name in by_site and name in best.metrics
     ]
     return Section(
@@ -59,7 +59,7 @@ def sites_section(findings: dict[str, Any], trials: Sequence[Trial]) -> Section 
         "patients, the same hospitals are on both sides, and a model can score by recognising their stain "
         f"and scanner. So trial {best.number} was trained again with whole hospitals held out. That score is "
         "the better guide to a new hospital.",
-        tables=[Table("sites", rows)],
+        tables=[ReportTable("sites", rows)],
     )
 
 
@@ -109,7 +109,7 @@ def _roc(cases: Cases, classes: Sequence[str]) -> Picture:
         if is_positive.any() and not is_positive.all():
             false_rate, true_rate, _ = roc_curve(is_positive, cases.probabilities[:, positive])
             name = f"{label(classes[positive], 20)} (AUC {auc(false_rate, true_rate):.3f})"
-            style = series_style(order) | {"markevery": 0.15, "markersize": 4 * wide}
+            style = series_style(order) | {"markevery": 0.15, "markersize": 4 if wide else 0}
             (entries[name],) = axes.plot(false_rate, true_rate, **style)
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
     legend(axes, entries, columns=4 if wide else 2)
@@ -126,7 +126,7 @@ def _confusion(counts: Floats, classes: Sequence[str]) -> Picture:
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     edges = np.arange(len(classes) + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
-    for true, predicted in np.argwhere(counts >= wide):
+    for true, predicted in np.argwhere(counts > 0 if wide else counts >= 0).tolist():
         colour = "white" if shares[true, predicted] > 0.55 else INK
         axes.text(
             predicted,

@@ -11,14 +11,14 @@ from ...data_io.atomic_files import write_bytes
 from ...data_io.csv_files import write_csv
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
-from ..logs import chatter_to
-from ..record.findings import update_findings
+from ..logs import logging_to
 from ..record.read import LOCK_FILE, LOG_FILE, Run
+from ..record.refresh import refresh_findings
 from ..record.status import status
 from ..tracking.mirror import Mirror
 from ..tracking.store import chosen_tracking_uri
 from ..trial import Trial
-from .content import Table, TableName
+from .content import ReportTable, TableName
 from .page import build_page
 from .reruns import read_reruns
 
@@ -45,10 +45,10 @@ def report(
     record, before = Run(run), status(run)
     reruns = [] if final is None else read_reruns(Path(final), before)
     dataset = _winners_dataset(record, before.best) if data is None else _searched_dataset(record, data)
-    notes = [_NO_DATASET] * (dataset is None and record.description.space["task"] == "mil")
+    notes = [_NO_DATASET] if dataset is None and record.description.space["task"] == "mil" else []
     with _as_only_writer(record) as alone:
         if alone:
-            update_findings(record)
+            refresh_findings(record)
     html, tables = build_page(record, status(run, notes), dataset, reruns)
     paths = _write(record.path / REPORT_FOLDER, html, tables)
     for note in [*notes, *_attach(record, paths)]:
@@ -87,7 +87,7 @@ def _as_only_writer(run: Run) -> Iterator[bool]:
         lock.release()
 
 
-def _write(folder: Path, html: str, tables: Sequence[Table]) -> list[Path]:
+def _write(folder: Path, html: str, tables: Sequence[ReportTable]) -> list[Path]:
     """The page comes first in the result. Tables of an earlier report that this one lacks are removed."""
     folder.mkdir(exist_ok=True)
     rows = {table.name: table.rows for table in tables}
@@ -106,7 +106,7 @@ def _attach(run: Run, paths: list[Path]) -> list[str]:
         # Two writers would each create the runs that MLflow lacks.
         if not alone:
             return ["A search is running, so the report is not in MLflow. Repeat this command when it ends."]
-        with chatter_to(run.path / LOG_FILE):
+        with logging_to(run.path / LOG_FILE):
             problem = Mirror(run, chosen_tracking_uri(None) or run.description.tracking_uri, run.path.parent).close(
                 paths
             )

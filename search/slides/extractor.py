@@ -1,6 +1,6 @@
 """Bringing a set of slides into the cache: those that are not there yet are checked, then extracted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,18 +12,23 @@ from ...data_io.errors import InputError, counted, listing
 from ...data_io.slides.readers import open_slide
 from ...data_io.slides.resolution import GivenMpp, NoResolutionError
 from ...data_io.sources import BadFileError, Content, Source
+from ...models.allocator import keep_freed_memory
 from ...models.backbones.hashing import tensors_hash
 from ...models.encoders.catalogue import load_trunk
-from ..compute.ray.pool import Bench, Workers, slide_workers
-from ..compute.ray.session import prepare_ray
-from ..logs import chatter_to
+from ...models.encoders.encoder import Encoder
+from ..compute.choice import choose_executor
+from ..compute.executor import Executor
+from ..logs import logging_to
+from ..planning.resources import Needs, Slots, use_slot
 from ..privacy import keep_private
 from .cache import Cache
 from .extract import Extracted, SlideFacts, extract
 from .settings import Extraction
+from .workers import MEMORY_PER_WORKER, WORKER_LOG_FILE, SlideJob, map_slides
 
-LOG_FILE = "ray.log"
 _LISTED = 20
+# The network as it was loaded, its copy for inference, and its copy in Ray's store.
+_COPIES_OF_WEIGHTS = 3
 
 
 class OnSlide(Protocol):
@@ -50,6 +55,7 @@ class Extractor:
     cache: Cache
     mpps: Mapping[str, GivenMpp]
     address: str | None = None
+    local: bool = False
     skip_bad: bool = False
     on_progress: OnSlide | None = None
     outcomes: dict[str, SlideFacts | BadFileError] = field(default_factory=dict)
@@ -61,16 +67,11 @@ class Extractor:
             self._look_up(source)
         self.reused = sum(isinstance(outcome, SlideFacts) for outcome in self.outcomes.values())
         if pending := [source for source in sources if source.id not in self.outcomes]:
-            prepare_ray(self.address)
-            with (
-                chatter_to(self.cache.folder / LOG_FILE),
-                slide_workers(len(pending), self.address, self.settings, self.trunk) as workers,
-            ):
-                self.outcomes |= {
-                    name: fault for name, fault in workers.each(_check, self._tasks(pending)) if fault is not None
-                }
+            executor = choose_executor(self.address, self.local)
+            with logging_to(self.cache.folder / WORKER_LOG_FILE), executor:
+                self.outcomes |= {name: fault for name, fault in self._map(executor, _check, pending) if fault}
                 self._require_resolutions(sources)
-                self._extract(workers, [source for source in pending if source.id not in self.outcomes], sources)
+                self._extract(executor, [source for source in pending if source.id not in self.outcomes], sources)
         self._require_resolutions(sources)
 
     def readable(self, source: Source) -> Source:
@@ -97,8 +98,12 @@ class Extractor:
         except BadFileError as error:
             self.outcomes[source.id] = error
 
-    def _tasks(self, sources: Sequence[Source]) -> dict[str, tuple[Path, GivenMpp]]:
-        return {source.id: (Path(source.place).absolute(), self.mpps[source.id]) for source in sources}
+    def _map[Result](
+        self, executor: Executor, work: Callable[[Path, GivenMpp, Slots], Result], sources: Sequence[Source]
+    ) -> Iterator[tuple[str, Result | BadFileError]]:
+        jobs = [SlideJob(source.id, Path(source.place).absolute(), self.mpps[source.id]) for source in sources]
+        weights = sum(tensor.nbytes for tensor in self.trunk.state_dict().values())
+        return map_slides(executor, work, jobs, Needs(MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights))
 
     def _require_resolutions(self, sources: Sequence[Source]) -> None:
         if not self.skip_bad and any(isinstance(outcome, NoResolutionError) for outcome in self.outcomes.values()):
@@ -106,21 +111,21 @@ class Extractor:
             for source in sources:
                 if isinstance(fault := self.outcomes.get(source.id), BadFileError):
                     places.setdefault(str(fault), []).append(source.place)
-            raise InputError(
-                *(
-                    f"{'Each of ' * (len(names) > 1)}{listing(names, _LISTED)} {fault}. --skip-bad leaves it out."
-                    for fault, names in places.items()
-                )
-            )
+            problems = []
+            for fault, names in places.items():
+                subject = f"Each of {listing(names, _LISTED)}" if len(names) > 1 else names[0]
+                problems.append(f"{subject} {fault}. --skip-bad leaves it out.")
+            raise InputError(*problems)
 
-    def _extract(self, workers: Workers, pending: Sequence[Source], sources: Sequence[Source]) -> None:
+    def _extract(self, executor: Executor, pending: Sequence[Source], sources: Sequence[Source]) -> None:
         tell: Callable[..., object] = self.on_progress or (lambda *_: None)
         kept = f"{self.reused:,} of {counted(len(sources), 'slide')} were done before." if self.reused else None
         tell(0, len(pending), kept)
         for name, fault in self.outcomes.items():
             if isinstance(fault, BadFileError):
                 tell(0, len(pending), f"{name} {fault}.")
-        for done, (name, outcome) in enumerate(workers.each(_extract, self._tasks(pending)), start=1):
+        outcomes = self._map(executor, _ExtractSlide(self.settings, self.trunk), pending)
+        for done, (name, outcome) in enumerate(outcomes, start=1):
             if isinstance(outcome, Extracted):
                 self.cache.keep(name, outcome)
                 self.outcomes[name] = outcome.facts
@@ -137,14 +142,26 @@ class Extractor:
 
 
 def _in_brief(facts: SlideFacts) -> str:
-    return f"{facts.patches:,} patch{'es' * (facts.patches != 1)}, scanned at {facts.mpp:.3g} microns per pixel"
+    return f"{counted(facts.patches, 'patch', 'patches')}, scanned at {facts.mpp:.3g} microns per pixel"
 
 
-def _check(bench: Bench, path: Path, given: GivenMpp) -> None:
+def _check(path: Path, given: GivenMpp, slots: Slots) -> None:
     with open_slide(path) as slide:
         given.settle(slide.stated_mpp)
 
 
-def _extract(bench: Bench, path: Path, given: GivenMpp) -> Extracted:
-    assert bench.settings
-    return extract(path, given, bench.settings, bench.encoder, bench.threads)
+@dataclass
+class _ExtractSlide:
+    """The weights travel with the work, so nodes need neither the hub nor the user's file."""
+
+    settings: Extraction
+    trunk: nn.Module
+    encoder: Encoder | None = None
+    """Built by each worker, for its first slide."""
+
+    def __call__(self, path: Path, given: GivenMpp, slots: Slots) -> Extracted:
+        device = use_slot(slots.cpus, slots.gpus)
+        if self.encoder is None:
+            keep_freed_memory()
+            self.encoder = Encoder(self.trunk, self.settings.patch_size, self.settings.precision, device)
+        return extract(path, given, self.settings, self.encoder, slots.cpus)

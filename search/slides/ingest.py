@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
-from ...data_io.cohort import Cohort, CohortOptions, plan_cohort, unlabelled_cohort
+from ...data_io.cohort import Cohort, plan_cohort, unlabelled_cohort
+from ...data_io.cohort_options import CohortKeywords, CohortOptions, Location
 from ...data_io.columns import ColumnOptions
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError, listing
-from ...data_io.findings import Findings
 from ...data_io.folders import require_unused
+from ...data_io.import_log import ImportLog
 from ...data_io.importer import Importer
-from ...data_io.ingest import Location, cohort_options
 from ...data_io.layout import has_class_folders
 from ...data_io.slides.files import find_slides
 from ...data_io.slides.resolution import MppOption, given_mpps, mpp_column
@@ -31,14 +32,6 @@ def ingest_slides(
     source: Location,
     out: Location,
     *,
-    labels: Location | Sequence[Location] | None = (),
-    id_column: str | None = None,
-    label_column: str | None = None,
-    patient_column: str | None = None,
-    site_column: str | None = None,
-    classes: str | Sequence[str] | None = None,
-    splits: Location | None = None,
-    drop_leaked: bool = False,
     skip_bad: bool = False,
     bag_per_patient: bool = False,
     mpp: MppOption = None,
@@ -55,7 +48,9 @@ def ingest_slides(
     seed: int | None = None,
     cache: Location | None = None,
     address: str | None = None,
+    local: bool = False,
     on_progress: OnSlide | None = None,
+    **cohort_keywords: Unpack[CohortKeywords],
 ) -> Dataset:
     """Extract features from a folder of slides, or from one, into the dataset `out`.
 
@@ -66,59 +61,58 @@ def ingest_slides(
     """
     source, out = Path(source).expanduser(), Path(out).expanduser()
     cache = Path(cache).expanduser() if cache else out.absolute().parent / f"{out.name}.cache"
-    columns = ColumnOptions(id_column, label_column, patient_column, site_column, mpp_column(mpp))
-    options = cohort_options(labels, columns, classes, splits, drop_leaked, bag_per_patient=bag_per_patient)
-    findings, sources, cohort, mpps, loaded = Findings(), [], None, {}, None
-    with findings.collecting():
-        sources = find_slides(source, findings)
-        with findings.collecting():
-            cohort = _cohort(sources, options, findings)
+    options = CohortOptions.of(cohort_keywords, bag_per_patient=bag_per_patient, mpp_column=mpp_column(mpp))
+    log, sources, cohort, mpps, loaded = ImportLog(), [], None, {}, None
+    with log.collecting():
+        sources = find_slides(source, log)
+        with log.collecting():
+            cohort = _cohort(sources, options, log)
         mpps = given_mpps(mpp, {slide.id: slide.path for slide in sources}, options)
-    with findings.collecting():
+    with log.collecting():
         require_unused(out, _PURPOSE)
-    with findings.collecting():
+    with log.collecting():
         require_cache_or_nothing(cache)
         if cache.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(cache.resolve()):
             raise InputError(f"--cache {cache} and --out {out} lie one within the other. Give separate folders.")
-    with findings.collecting():
+    with log.collecting():
         settings = Extraction.from_options(
             **{"encoder": encoder, "weights": weights and str(Path(weights).expanduser().absolute()), "seed": seed},
             **{"patches": patches, "grid": grid, "patch_size": patch_size, "target_mpp": target_mpp, "stain": stain},
             **{"min_tissue": min_tissue, "tissue_threshold": tissue_threshold, "precision": precision},
         )
         # A wrong table should not wait for a download.
-        loaded = None if findings.problems else with_encoder(settings)
-    findings.raise_problems()
+        loaded = None if log.problems else with_encoder(settings)
+    log.raise_problems()
     assert cohort and loaded
     settings, trunk = loaded
     earlier = _earlier_dataset(out, settings, cohort, sources)
-    extractor = Extractor(settings, trunk, Cache(cache, settings), mpps, address, skip_bad, on_progress)
+    extractor = Extractor(settings, trunk, Cache(cache, settings), mpps, address, local, skip_bad, on_progress)
     extractor.run([member.source for member in cohort.members])
     failed = [name for name, outcome in extractor.outcomes.items() if not isinstance(outcome, SlideFacts)]
     if earlier and (lost := sorted(_slides_in(earlier).intersection(failed))):
         raise InputError(*(f"{out} holds {name}, which now {extractor.outcomes[name]}. {_REMEDY}" for name in lost))
-    findings.notes += extractor.notes()
+    log.notes += extractor.notes()
     provenance = settings.provenance() | {
         "slides": str(source.absolute()),
         "bag_per_patient": bag_per_patient or None,
         "joined_slides": sorted(extractor.outcomes.keys() - failed) if bag_per_patient else None,
     }
-    importer = Importer("bags", findings, provenance, skip_bad, bag_per_patient=bag_per_patient, uniform=True)
+    importer = Importer("bags", log, provenance, skip_bad, bag_per_patient=bag_per_patient, uniform=True)
     dataset = _write(importer, cohort, extractor, out)
     if on_progress and earlier and earlier.fingerprint != dataset.fingerprint:
         on_progress(1, 1, f"{out} has changed, so searches of its earlier state cannot be resumed or rerun on it.")
     return dataset
 
 
-def _cohort(sources: Sequence[Source], options: CohortOptions, findings: Findings) -> Cohort:
+def _cohort(sources: Sequence[Source], options: CohortOptions, log: ImportLog) -> Cohort:
     """Features take hours, so they may be extracted before there are labels."""
     # The GDC puts each slide in a folder of its own, which is no class.
     has_own_folders = len({tuple(source.folders) for source in sources}) == len(sources) > 2
     if (has_class_folders(sources) and not has_own_folders) or options != CohortOptions(
         [], ColumnOptions(mpp=options.columns.mpp)
     ):
-        return plan_cohort(sources, options, findings)
-    findings.notes.append("There are no labels. To search, repeat the command with --labels: it reuses the features.")
+        return plan_cohort(sources, options, log)
+    log.notes.append("There are no labels. To search, repeat the command with --labels: it reuses the features.")
     return unlabelled_cohort(sources)
 
 

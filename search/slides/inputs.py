@@ -9,10 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...data_io.cohort import CohortOptions, unlabelled_cohort
+from ...data_io.cohort import unlabelled_cohort
+from ...data_io.cohort_options import CohortOptions
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
-from ...data_io.findings import Findings
+from ...data_io.import_log import ImportLog
 from ...data_io.importer import Importer
 from ...data_io.slides.files import checked_slides
 from ...data_io.slides.resolution import MppOption, given_mpps
@@ -26,6 +27,7 @@ class SlideOptions:
     mpp: MppOption = None
     weights: Path | str | None = None
     address: str | None = None
+    local: bool = False
     skip_bad: bool = False
     on_slide: OnSlide | None = None
 
@@ -48,13 +50,15 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
         settings = Extraction(**inputs["extraction"] | moved)
     except ValidationError as error:
         raise InputError("The model's slides were extracted by another version of histotune. Use that one.") from error
-    sources = checked_slides(source, findings := Findings())
+    sources = checked_slides(source, log := ImportLog())
     mpps = given_mpps(options.mpp, {slide.id: slide.path for slide in sources}, CohortOptions())
     settings, trunk = with_encoder(settings)
     with TemporaryDirectory(prefix="histotune-") as scratch:
         cache = Cache(Path(scratch, "cache"), settings)
-        extractor = Extractor(settings, trunk, cache, mpps, options.address, options.skip_bad, options.on_slide)
+        extractor = Extractor(
+            settings, trunk, cache, mpps, options.address, options.local, options.skip_bad, options.on_slide
+        )
         extractor.run(sources)
         provenance = settings.provenance() | {"slides": str(source.absolute()), "remarks": extractor.notes()}
-        importer = Importer("bags", findings, provenance, skip_bad=True, allow_copies=True, uniform=True)
+        importer = Importer("bags", log, provenance, skip_bad=True, allow_copies=True, uniform=True)
         yield importer.write(unlabelled_cohort([*map(extractor.readable, sources)]), Path(scratch, "inputs"))

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...models.metrics import Floats, sign
+from ...models.metrics import METRICS
+from ...models.scores import Floats
 from .predictions import Cases
 
 RESAMPLES = 1000
@@ -48,21 +49,26 @@ def interval(resamples: Floats, metric: str, score: float, cases: Cases) -> tupl
     """
     defined = resamples[np.isfinite(resamples)]
     low, high = np.quantile(defined, [0.025, 0.975]) + score - defined.mean() if len(defined) else (0, 1)
-    if sign(metric) > 0:
-        weight = _Z**2 / _deciding_patients(cases, metric)
+    if METRICS[metric].sample:
+        weight = _Z**2 / _effective_sample_size(cases, metric)
         centre, margin = score + weight / 2, np.sqrt(weight * score * (1 - score) + weight**2 / 4)
         low, high = min(low, (centre - margin) / (1 + weight)), max(high, (centre + margin) / (1 + weight))
-    return float(max(low, 0)), float(high if metric == "nll" else min(high, 1))
+    lowest, highest = METRICS[metric].bounds
+    return float(max(low, lowest)), float(min(high, highest))
 
 
-def _deciding_patients(cases: Cases, metric: str) -> float:
+def _effective_sample_size(cases: Cases, metric: str) -> float:
     """A metric that weighs the classes equally is about as uncertain as its rare ones."""
     sizes = np.array([len(set(cases.patients[cases.labels == label])) for label in np.unique(cases.labels)])
-    if metric in ("sensitivity", "specificity"):
-        return sizes[-1 if metric == "sensitivity" else 0]
-    if metric in ("balanced_accuracy", "auc", "auprc"):
-        return len(sizes) ** 2 / (1 / sizes).sum()
-    return len(set(cases.patients))
+    match METRICS[metric].sample:
+        case "positives":
+            return float(sizes[-1])
+        case "negatives":
+            return float(sizes[0])
+        case "classes":
+            return len(sizes) ** 2 / (1 / sizes).sum()
+        case _:
+            return len(set(cases.patients))
 
 
 def scores_with_intervals(

@@ -7,41 +7,21 @@ that all of them ran.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.metrics import Floats, Scores, sign
+from ...models.metrics import METRICS
+from ...models.scores import Floats, Scores
 from ..trial import Trial
 from .bootstrap import interval, patient_counts, resampled
 from .predictions import Cases
+from .results import Comparison, Estimate
 from .selection import choose, complete_baseline, contenders, is_degenerate, lead_objective
 
 # A score on the 36.8% of patients that a resample leaves out varies this much more than one on a new cohort.
 _LEFT_OUT_SPREAD = np.sqrt(np.e - 1)
 _ONE_SIDED_95 = 1.645
 _FLOOR_DRAWS = 100
-
-
-@dataclass(frozen=True)
-class Estimate:
-    metric: str
-    value: float
-    low: float
-    high: float
-    patients: int
-    """How many patients it rests on."""
-    method: str = "bootstrap"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The winner's gain over the baseline, higher being better. Each bound is one-sided at 95%."""
-
-    gain: float
-    low: float
-    high: float
-    better: bool
 
 
 class Replay:
@@ -86,7 +66,7 @@ class Replay:
     def against_baseline(self) -> Comparison | None:
         if self._baseline is None:
             return None
-        gains = sign(self._metric) * (self._winners - self._baseline)
+        gains = METRICS[self._metric].sign * (self._winners - self._baseline)
         gain, margin = float(np.nanmean(gains)), float(_ONE_SIDED_95 * np.nanstd(gains) / _LEFT_OUT_SPREAD)
         return Comparison(gain, gain - margin, gain + margin, better=gain > margin)
 
@@ -101,7 +81,7 @@ def indistinguishable(best: Trial, trials: Sequence[Trial], metric: str, cases_o
     scores = np.array(
         [resampled(cases_of(number), patients, counts, [metric])[metric] for number in [best.number, *others]]
     )
-    deficits = sign(metric) * (scores[0] - scores[1:])
+    deficits = METRICS[metric].sign * (scores[0] - scores[1:])
     mean, spread = np.nanmean(deficits, axis=1), np.nanstd(deficits, axis=1) + 1e-12
     critical = np.nanquantile((np.abs(deficits - mean[:, None]) / spread[:, None]).max(axis=0), 0.95)
     return [number for number, tied in zip(others, mean <= critical * spread, strict=True) if tied]

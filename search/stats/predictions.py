@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from ...data_io.dataset import Indices
-from ...models.metrics import Floats, Scores, mean_of_defined, metric_names
+from ...models.metrics import METRICS, metric_names
+from ...models.scores import Floats, Scores, mean_of_defined
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean of each metric over splits, its deviation, and its value in each. ECE and AUPRC are pooled."""
+    """The mean of each metric over splits, its deviation, and its value in each. A pooled metric has no deviation."""
 
     metrics: dict[str, float]
     deviations: dict[str, float]
@@ -69,8 +70,7 @@ class Cases:
         metrics, deviations = {}, {}
         for name, values in by_split.items():
             defined = values[np.isfinite(values)]
-            # A few slides cannot fill ECE's bins, and they inflate average precision.
-            pooled = name in ("ece", "auprc")
+            pooled = METRICS[name].pooled
             mean = self.scores()[name][0] if pooled else mean_of_defined(values, axis=0)
             if np.isfinite(mean):
                 metrics[name] = float(mean)
@@ -80,7 +80,7 @@ class Cases:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Scoring:
     """Each item's label and patient (both as numbers), and how predictions are scored."""
 
     labels: Indices
@@ -89,8 +89,8 @@ class Cohort:
     ece_bins: int
 
     @staticmethod
-    def of(labels: Indices, patients: Sequence[str] | NDArray[np.str_], score_by: str, ece_bins: int) -> "Cohort":
-        return Cohort(labels, np.unique(patients, return_inverse=True)[1], score_by == "patient", ece_bins)
+    def of(labels: Indices, patients: Sequence[str] | NDArray[np.str_], score_by: str, ece_bins: int) -> "Scoring":
+        return Scoring(labels, np.unique(patients, return_inverse=True)[1], score_by == "patient", ece_bins)
 
     def cases(self, predictions: Predictions) -> Cases:
         splits, labels, patients = (

@@ -4,36 +4,38 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...models.metrics import Floats, sign
+from ...models.metrics import METRICS
+from ...models.scores import Floats
 from ..trial import ONE_CLASS, Trial
 
-TOLERANCE = 0.01
+
+def leading_objectives(objectives: Sequence[str]) -> list[str]:
+    """Those that may lead. If none may, the first does."""
+    return [name for name in objectives if METRICS[name].may_lead] or [objectives[0]]
 
 
 def lead_objective(objectives: Sequence[str]) -> str:
-    """ECE leads only when it is alone: a model that always answers the base rate has a perfect one."""
-    return next((name for name in objectives if name != "ece"), "ece")
+    return leading_objectives(objectives)[0]
 
 
 def choose(scores: Mapping[str, Floats], objectives: Sequence[str]) -> np.ndarray:
     """The winner's position along the first axis of each objective's scores.
 
-    With several objectives, those within `TOLERANCE` of the best on the lead objective go on to the next
+    With several objectives, those that are level with the best on the lead objective go on to the next
     objective, and so on. The last one decides, and the earliest candidate wins a tie.
     """
     lead = lead_objective(objectives)
-    *filters, last = [
-        np.nan_to_num(sign(name) * scores[name], nan=-1e9) for name in sorted(objectives, key=lambda name: name != lead)
-    ]
-    in_play = np.ones(last.shape, dtype=bool)
-    for values in filters:
-        in_play &= values >= np.where(in_play, values, -np.inf).max(axis=0) - TOLERANCE
-    return np.where(in_play, last, -np.inf).argmax(axis=0)
+    *filters, last = sorted(objectives, key=lambda name: name != lead)
+    gains = {name: np.nan_to_num(METRICS[name].sign * scores[name], nan=-1e9) for name in objectives}
+    in_play = np.ones(gains[last].shape, dtype=bool)
+    for name in filters:
+        in_play &= gains[name] >= np.where(in_play, gains[name], -np.inf).max(axis=0) - METRICS[name].margin / 2
+    return np.asarray(np.where(in_play, gains[last], -np.inf).argmax(axis=0))
 
 
 def is_degenerate(trial: Trial, objectives: Sequence[str]) -> bool:
     """Predicting one class disqualifies a trial, except on ranking: with a rare class, good rankers do that too."""
-    return ONE_CLASS in trial.flags and lead_objective(objectives) not in ("auc", "auprc")
+    return ONE_CLASS in trial.flags and not METRICS[lead_objective(objectives)].ranks
 
 
 def contenders(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
@@ -66,7 +68,7 @@ def pareto_front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Tri
     """The contenders that no other matches or beats on every objective, best first."""
 
     def gains(trial: Trial) -> list[float]:
-        return [sign(name) * trial.metrics.get(name, -sign(name) * np.inf) for name in objectives]
+        return [METRICS[name].sign * trial.metrics.get(name, -METRICS[name].sign * np.inf) for name in objectives]
 
     front: list[Trial] = []
     for trial in sorted(

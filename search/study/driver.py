@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...models.task import Progress
-from ..compute.assignment import Failure, Report
+from ..compute.assignment import Failure, TrialReport
+from ..compute.executor import MAX_LOST_WORKERS, WorkerDied
 from ..errors import SearchFailed
 from ..planning.plan import Plan
 from ..planning.splits import blocks
 from ..record.write import Recorder
 from ..stats.predictions import Predictions
-from ..trial import MAX_LOST_WORKERS, ONE_CLASS, UNIFORM_ATTENTION, Trial
-from .racing import Referee, Stop
-from .sampler import Proposer
+from ..trial import ONE_CLASS, UNIFORM_ATTENTION, Trial
+from .racing import Pruner, Stop
+from .sampler import ConfigSampler
 
 FAILURES_TO_GIVE_UP = 5
 _UNIFORM_ENTROPY = 0.999
@@ -40,8 +41,8 @@ class Driver:
         self._on_news = on_news
         self._settings = plan.space.settings
         self._budget = plan.space.trials
-        self._proposer = Proposer(plan.space, self.trials)
-        self._referee = Referee(self._settings.objective, self.trials, recorder.run.cases)
+        self._sampler = ConfigSampler(plan.space, self.trials)
+        self._pruner = Pruner(self._settings.objective, self.trials, recorder.run.cases)
         self._waiting = deque(trial for trial in self.trials if trial.state == "running")
         self._attempts: dict[int, _Attempt] = {}
         self._early_failures: list[str] = []
@@ -64,10 +65,10 @@ class Driver:
         self._attempts[trial.number] = _Attempt(trial)
         return trial
 
-    def receive(self, number: int, report: Report) -> bool:
+    def receive(self, number: int, report: TrialReport) -> bool:
         """Take in a worker's report. Returns whether the trial goes on."""
         attempt = self._attempts[number]
-        if isinstance(report, Failure) and report.of_the_machine:
+        if isinstance(report, Failure) and report.is_machine_fault:
             raise SearchFailed(f"A worker could not read or write its files ({report.cause}). Fix that, then resume.")
         if isinstance(report, Failure):
             self._fail(attempt.trial, report)
@@ -87,16 +88,13 @@ class Driver:
         trial = self._attempts[number].trial
         trial.lost_workers += 1
         if trial.lost_workers >= MAX_LOST_WORKERS:
-            self._fail(
-                trial,
-                Failure(f"its worker died {MAX_LOST_WORKERS} times, which usually means too little memory"),
-            )
+            self._fail(trial, Failure(WorkerDied().cause))
         else:
             self._recorder.update(trial)
             self._waiting.append(self._attempts.pop(number).trial)
 
     def _add_proposal(self) -> None:
-        if trial := self._proposer.propose(len(self.trials)):
+        if trial := self._sampler.propose(len(self.trials)):
             trial.started = time.time()
             self._recorder.add(trial)
             self.trials.append(trial)
@@ -108,21 +106,21 @@ class Driver:
         return self._settings.pruning and not trial.baseline
 
     def _receive_epoch(self, attempt: _Attempt, progress: Progress) -> None:
-        cases = self._recorder.run.cohort.cases(self._predictions([progress]))
+        cases = self._recorder.run.scoring.cases(self._predictions([progress]))
         attempt.trial.curve.append((progress.fraction, cases.summary(self._settings.objective).metrics))
-        if self._can_prune(attempt.trial) and (stop := self._referee.after_epoch(progress.fraction, cases)):
+        if self._can_prune(attempt.trial) and (stop := self._pruner.after_epoch(progress.fraction, cases)):
             self._score(attempt.trial, [progress], stop)
 
     def _receive_block(self, attempt: _Attempt, block: list[Progress]) -> None:
         attempt.finished += block
         if len(attempt.finished) == len(self._plan.folds):
             self._score(attempt.trial, attempt.finished, None)
-        elif stop := self._referee.after_block(self._recorder.run.cohort.cases(self._predictions(attempt.finished))):
+        elif stop := self._pruner.after_block(self._recorder.run.scoring.cases(self._predictions(attempt.finished))):
             self._score(attempt.trial, attempt.finished, stop)
 
     def _score(self, trial: Trial, results: list[Progress], stop: Stop | None) -> None:
         predictions = self._predictions(results)
-        cases = self._recorder.run.cohort.cases(predictions)
+        cases = self._recorder.run.scoring.cases(predictions)
         summary = cases.summary()
         trial.metrics, trial.deviations = summary.metrics, summary.deviations
         trial.splits, trial.work = len(results), sum(result.fraction for result in results)
@@ -157,8 +155,8 @@ class Driver:
         trial.seconds = time.time() - trial.started
         self._recorder.update(trial, predictions)
         del self._attempts[trial.number]
-        self._proposer.learn(trial)
-        self._referee.admit(trial)
+        self._sampler.learn(trial)
+        self._pruner.admit(trial)
         self._tell(trial)
 
     def _tell(self, trial: Trial) -> None:

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ...models.task import Diverged, Split
 from ...spaces.loading import SpaceSource
 from ...spaces.tree import Parameter, overlay, parameters
 from ..compute.assignment import Assignment
+from ..compute.local import LocalExecutor, borrowing_this_process
 from ..logs import quiet_optuna
 from ..planning.datasets import Data
 from ..planning.plan import Plan
-from ..planning.resources import Wishes, local_node, share_out
+from ..planning.resources import ResourceRequest, local_node, share_out
 from ..record.write import check_resumable
 from ..tracking.store import chosen_tracking_uri
 from ..trial import count_finished
 from .run import checked_plan
-from .sampler import Proposer
+from .sampler import ConfigSampler
 
 _CONFIGS_TIMED = 3
 _SPLITS_TIMED = 4
@@ -51,20 +51,20 @@ def dry_run(
     parallel: int | None = None,
     cpus: int | None = None,
     gpus: float | None = None,
+    local: bool = False,
     tracking_uri: str | None = None,
 ) -> DryRun:
     """Make every check that `search` makes, and time a few training steps. Writes nothing."""
     chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, Path(out), trials, overrides, Wishes(parallel, cpus, gpus))
+    plan = checked_plan(space, data, Path(out), trials, overrides, ResourceRequest(parallel, cpus, gpus))
     run = check_resumable(Path(out), plan)
     finished = count_finished(run.trials()) if run else 0
     to_do = max(0, plan.space.trials - finished)
-    slots = share_out([local_node()], to_do, plan.needs)
-    threads = torch.get_num_threads()
-    try:
+    if local:
+        LocalExecutor().check(plan.needs)
+    slots = share_out([local_node()], 1 if local else to_do, plan.needs)
+    with borrowing_this_process(slots):
         seconds = _seconds_per_trial(plan, Assignment.of(plan).on_this_worker(slots.cpus, math.ceil(slots.gpus)))
-    finally:
-        torch.set_num_threads(threads)
     searches = 1 + len(plan.inner_plans())
     open_values = [parameter for parameter, _ in parameters(plan.space.tree)]
     return DryRun(plan, open_values, finished, slots.count, seconds * to_do * searches / slots.count)
@@ -72,7 +72,7 @@ def dry_run(
 
 def _seconds_per_trial(plan: Plan, assignment: Assignment) -> float:
     with quiet_optuna():
-        trials = list(filter(None, map(Proposer(plan.space, []).propose, range(_CONFIGS_TIMED))))
+        trials = list(filter(None, map(ConfigSampler(plan.space, []).propose, range(_CONFIGS_TIMED))))
     per_epoch_item = [
         trial.config["training"]["epochs"] * _seconds_per_item(assignment, trial.config) for trial in trials
     ]

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import optuna
-from optuna.pruners import BasePruner, MedianPruner, WilcoxonPruner
-from optuna.trial import TrialState
 
-from ...models.metrics import Floats, mean_of_defined, sign
+from ...models.metrics import METRICS
+from ...models.scores import Floats, mean_of_defined
 from ..stats.bootstrap import bootstrap
 from ..stats.predictions import Cases
-from ..stats.selection import lead_objective, pareto_front
+from ..stats.selection import leading_objectives, pareto_front
 from ..trial import Trial
 
 P_THRESHOLD = 0.2
-WORTHWHILE_LEAD = 0.02
 _TIE_BREAK = 1e-4
 _WARM_UP = 0.25
 _CURVES_FOR_A_MEDIAN = 3
@@ -28,7 +26,7 @@ class Stop:
     """The objectives that the trial would probably have reached, for the sampler to learn from."""
 
 
-class Referee:
+class Pruner:
     def __init__(self, objectives: Sequence[str], trials: Iterable[Trial], cases_of: Callable[[int], Cases]) -> None:
         self._objectives = objectives
         self._cases_of = cases_of
@@ -55,13 +53,13 @@ class Referee:
         gains = self._gains(cases)
         for leader in self._front:
             theirs = {name: values[: len(gains[name])] for name, values in self._front_gains[leader.number].items()}
-            behind = [name for name in self._objectives if _trails(gains[name], theirs[name], WORTHWHILE_LEAD)]
+            behind = [name for name in self._objectives if _trails(gains[name], theirs[name], METRICS[name].margin)]
             if behind and not any(
                 _trails(theirs[name], gains[name]) for name in self._objectives if name not in behind
             ):
                 projected = [
                     leader.metrics[name]
-                    + sign(name) * float(np.nan_to_num(mean_of_defined(gains[name] - theirs[name], 0)))
+                    + METRICS[name].sign * float(np.nan_to_num(mean_of_defined(gains[name] - theirs[name], 0)))
                     for name in self._objectives
                 ]
                 splits = len(gains[behind[0]])
@@ -75,12 +73,12 @@ class Referee:
         """
         if fraction < _WARM_UP or len(self._curves) < _CURVES_FOR_A_MEDIAN:
             return None
-        judged = [name for name in self._objectives if name != "ece"] or [lead_objective(self._objectives)]
+        judged = leading_objectives(self._objectives)
         scores = cases.scores()
         for name, resamples in bootstrap(cases, judged, resamples=100).items():
-            others = [[sign(name) * _value_at(curve, name, fraction)] for curve in self._curves]
-            with_the_benefit_of_doubt = sign(name) * scores[name][0] + 2 * np.nanstd(resamples)
-            if not _asks_to_prune(MedianPruner(n_startup_trials=0), [with_the_benefit_of_doubt], others):
+            median = np.nanmedian([_value_at(curve, name, fraction) for curve in self._curves])
+            deficit = METRICS[name].sign * (median - scores[name][0])
+            if np.isnan(deficit) or deficit <= 2 * np.nanstd(resamples):
                 return None
         cause = f"below the median on {' and '.join(judged)} at {fraction:.0%} of its training"
         return Stop(cause, [float(scores[name][0]) for name in self._objectives])
@@ -88,7 +86,7 @@ class Referee:
     def _gains(self, cases: Cases) -> dict[str, Floats]:
         """Each objective by split, higher being better. A few slides often tie, so Brier scores break ties."""
         scores = cases.split_scores
-        return {name: sign(name) * scores[name] - _TIE_BREAK * scores["brier"] for name in self._objectives}
+        return {name: METRICS[name].sign * scores[name] - _TIE_BREAK * scores["brier"] for name in self._objectives}
 
 
 def _value_at(curve: list[tuple[float, dict[str, float]]], name: str, fraction: float) -> float:
@@ -97,14 +95,11 @@ def _value_at(curve: list[tuple[float, dict[str, float]]], name: str, fraction: 
 
 def _trails(ours: Floats, theirs: Floats, margin: float = 0) -> bool:
     """Whether `ours` is lower on average, and the paired test rules out its being higher by `margin`."""
+    from scipy.stats import wilcoxon  # Slow to import, and the first trials should not wait for it.
+
     defined = np.isfinite(ours + theirs)
-    if not defined.any() or ours[defined].mean() >= theirs[defined].mean():
+    if defined.sum() < 2 or ours[defined].mean() >= theirs[defined].mean():
         return False
-    return _asks_to_prune(WilcoxonPruner(p_threshold=P_THRESHOLD), ours[defined] - margin, [theirs[defined]])
-
-
-def _asks_to_prune(pruner: BasePruner, ours: Iterable[float], others: Iterable[Iterable[float]]) -> bool:
-    """Optuna's pruners know one objective, so each question gets a small study of its own."""
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
-    study.add_trials(optuna.create_trial(value=0, intermediate_values=dict(enumerate(values))) for values in others)
-    return pruner.prune(study, optuna.create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(ours))))
+    # "zsplit" gives an answer also where all differences are zero.
+    test: Any = wilcoxon(ours[defined] - margin - theirs[defined], alternative="less", zero_method="zsplit")
+    return bool(test.pvalue < P_THRESHOLD)

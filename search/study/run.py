@@ -3,32 +3,29 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from ...spaces.loading import SpaceSource
 from ..compute.assignment import Assignment
-from ..compute.ray.nodes import Capacity
-from ..compute.ray.session import prepare_ray, ray_session
-from ..logs import chatter_to
+from ..compute.choice import choose_executor
+from ..compute.executor import Executor
+from ..logs import logging_to
 from ..planning.datasets import Data, open_datasets, space_over
 from ..planning.plan import Plan, make_plan
-from ..planning.resources import Wishes
+from ..planning.resources import ResourceRequest
 from ..privacy import keep_private
-from ..record.findings import update_findings
+from ..record.findings import Findings
 from ..record.read import LOG_FILE, Run
+from ..record.refresh import refresh_findings, store_findings
 from ..record.status import Status, status
 from ..record.write import check_resumable, open_recorder
 from ..tracking.mirror import Mirror
 from ..tracking.store import chosen_tracking_uri
 from ..trial import Trial, count_finished
-from .checks import nested_estimate
+from .checks import nested_estimate, score_with_sites_held_out
 from .driver import Driver
-from .sites import score_with_sites_held_out
 
 _SECONDS_BETWEEN_ESTIMATES = 60
 
@@ -58,6 +55,7 @@ def search(
     cpus: int | None = None,
     gpus: float | None = None,
     address: str | None = None,
+    local: bool = False,
     tracking_uri: str | None = None,
     on_update: Callable[[Update], None] | None = None,
 ) -> Status:
@@ -66,55 +64,53 @@ def search(
     Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
     short start again on a resume. `overrides` read `key.path=value`. Several datasets of the same slides
     are one more parameter. `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
-    `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private local ones.
+    `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private ones on this machine.
+    `local` trains in this process, one trial at a time and without Ray.
     """
     deadline = time.monotonic() + (time_budget.total_seconds() if time_budget else math.inf)
     out = Path(out).resolve()
     tracking_uri = chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, out, trials, overrides, Wishes(parallel, cpus, gpus))
-    prepare_ray(address)
-    with ExitStack() as resources:
-        session = _Session(resources, address, tracking_uri, out.parent, deadline, on_update)
-        return session.search(plan, out, out.name)
+    plan = checked_plan(space, data, out, trials, overrides, ResourceRequest(parallel, cpus, gpus))
+    with choose_executor(address, local) as executor:
+        return _Search(executor, tracking_uri, out.parent, deadline, on_update).run(plan, out, out.name)
 
 
 def checked_plan(
-    space: SpaceSource, data: Data, out: Path, trials: int | None, overrides: Sequence[str], wishes: Wishes
+    space: SpaceSource, data: Data, out: Path, trials: int | None, overrides: Sequence[str], request: ResourceRequest
 ) -> Plan:
     """Everything that can refuse a search, the quickest checks first. Writes nothing."""
     keep_private()
-    overrides, datasets = [*overrides, *[f"trials={trials}"] * (trials is not None)], open_datasets(data)
-    plan = make_plan(space_over(list(datasets), space, overrides), datasets, wishes)
+    if trials is not None:
+        overrides = [*overrides, f"trials={trials}"]
+    datasets = open_datasets(data)
+    plan = make_plan(space_over(list(datasets), space, overrides), datasets, request)
     check_resumable(out, plan)
     plan.prepare()
     return plan
 
 
 @dataclass
-class _Session:
-    """What a search shares with the searches nested in it."""
+class _Search:
+    """A search, and what it shares with the searches nested in it."""
 
-    resources: ExitStack
-    address: str | None
+    executor: Executor
     tracking_uri: str | None
     store_folder: Path
     deadline: float
     on_update: Callable[[Update], None] | None
 
-    def search(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
-        capacity = Capacity(plan.needs)
-        if self.address:
-            self._start_ray()
-        capacity.check()
-        with open_recorder(out, plan, name, self.tracking_uri) as recorder, chatter_to(out / LOG_FILE):
+    def run(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
+        needs = plan.needs
+        self.executor.check(needs)
+        with open_recorder(out, plan, name, self.tracking_uri) as recorder, logging_to(out / LOG_FILE):
             run = recorder.run
             mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
             follower = _Follower(run, plan, mirror, self.on_update)
             driver = Driver(plan, recorder, follower.hear)
             try:
                 if driver.remaining:
-                    self._run_trials(plan, driver, capacity)
-                findings = update_findings(run)
+                    self.executor.run_trials(driver, Assignment.of(plan, self.executor.share), needs, self.deadline)
+                findings = refresh_findings(run)
                 if findings and not inner and not driver.remaining and time.monotonic() < self.deadline:
                     self._check_winner(plan, run, findings)
             finally:
@@ -122,29 +118,18 @@ class _Session:
         notes = [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."] if behind else []
         return status(out, notes)
 
-    def _start_ray(self) -> None:
-        self.resources.enter_context(ray_session(self.address, meanwhile=lambda: import_module("ray.tune")))
-
-    def _run_trials(self, plan: Plan, driver: Driver, capacity: Capacity) -> None:
-        self._start_ray()
-        from ..compute.ray.tune import run_on_tune
-
-        run_on_tune(driver, Assignment.of(plan), capacity, self.deadline)
-
-    def _check_winner(self, plan: Plan, run: Run, findings: dict[str, Any]) -> None:
-        if (signal := run.description.site_signal) and findings["sites"] == signal:
-            self._start_ray()
-            config = run.trials()[findings["best"]].config
-            update_findings(run, sites=signal | score_with_sites_held_out(plan, config))
-        if findings["estimate"]["method"] != "nested" and (plans := plan.inner_plans()):
+    def _check_winner(self, plan: Plan, run: Run, findings: Findings) -> None:
+        if findings.sites and findings.sites.is_pending:
+            sites = score_with_sites_held_out(self.executor, plan, run.trials()[findings.best].config, findings.sites)
+            findings = store_findings(run, replace(findings, sites=sites))
+        if findings.estimate.method != "nested" and (plans := plan.inner_plans()):
             results = [
-                self.search(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
+                self.run(inner, run.path / "nested" / str(fold), f"{run.description.name}-outer-{fold}", inner=True)
                 for fold, inner in enumerate(plans)
             ]
             winners = [result.best.config for result in results if result.best and not result.unfinished]
             if len(winners) == len(plans) and time.monotonic() < self.deadline:
-                self._start_ray()
-                update_findings(run, estimate=asdict(nested_estimate(plans, winners)))
+                store_findings(run, replace(findings, estimate=nested_estimate(self.executor, plans, winners)))
 
 
 class _Follower:
@@ -162,7 +147,7 @@ class _Follower:
             self._mirror.add(trial)
         self._tell(trial, under_way)
         if (began := time.monotonic()) > self._next_estimate:
-            update_findings(self._run)
+            refresh_findings(self._run)
             # Workers wait while the driver computes, so this may take a fiftieth of the time at most.
             self._next_estimate = began + max(_SECONDS_BETWEEN_ESTIMATES, 50 * (time.monotonic() - began))
 

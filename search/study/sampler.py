@@ -9,7 +9,7 @@ import optuna
 from optuna.trial import TrialState
 
 from ...data_io.errors import InputError
-from ...models.metrics import sign
+from ...models.metrics import METRICS
 from ...spaces.effective import config_hash, effective
 from ...spaces.sampling import distributions, suggest
 from ...spaces.settings import MAX_TRIALS
@@ -22,7 +22,7 @@ _SAMPLER_ATTEMPTS = 3
 _RANDOM_ATTEMPTS = 100
 
 
-class Proposer:
+class ConfigSampler:
     """The sampler works on a study in memory: each of its reads and writes would cost a query on disk."""
 
     def __init__(self, space: Space, trials: list[Trial]) -> None:
@@ -50,7 +50,7 @@ class Proposer:
         if trial.state == "running" or not trial.params:
             return
         # TPE passes over failed trials, and would go on proposing a region that crashes.
-        values = trial.sampler_values or [-sign(name) * math.inf for name in self._space.settings.objective]
+        values = trial.sampler_values or [-METRICS[name].sign * math.inf for name in self._space.settings.objective]
         if asked := self._asked.pop(trial.number, None):
             self._study.tell(asked, values)
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..record.read import Run
 from ..trial import Trial
 from .runs import MlflowView
-from .store import Store
+from .store import MlflowStore
 
 _RETRY_SECONDS = 2.0
 _CLOSING_ATTEMPTS = 3
@@ -55,7 +55,7 @@ class Mirror:
 
     def _catch_up(self, closing_artifacts: list[Path] | None = None) -> str | None:
         try:
-            self._view = self._view or MlflowView(self._run, Store(*self._location))
+            self._view = self._view or MlflowView(self._run, MlflowStore(*self._location))
             while self._queue:
                 self._view.show_trial(self._queue[0])
                 self._queue.popleft()

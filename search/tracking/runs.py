@@ -14,7 +14,7 @@ from ..record.read import SPACE_FILE, Run
 from ..stats.selection import winner
 from ..trial import Trial
 from ..wording import shareable
-from .store import Store
+from .store import MlflowStore
 
 SEARCH_TAG = "histotune.search"
 TRIAL_TAG = "histotune.trial"
@@ -27,7 +27,7 @@ _NEUTRAL_STRENGTHS = {"beta": 0.0, "sigma": 0.0, "q": 1.0}
 class MlflowView:
     """A parent run for the search, and a child run for each finished trial."""
 
-    def __init__(self, run: Run, store: Store) -> None:
+    def __init__(self, run: Run, store: MlflowStore) -> None:
         self._run = run
         self._client = store.client
         about = run.description
@@ -67,8 +67,9 @@ class MlflowView:
         finished = [trial for trial in trials if trial.state != "running"]
         best = winner(trials, self._run.objectives)
         values = {f"best_{name}": value for name, value in (best.metrics if best else {}).items()}
-        estimate = self._run.findings().get("estimate") or {}
-        values |= {f"estimate_{key}": estimate[key] for key in ("value", "low", "high") if key in estimate}
+        if findings := self._run.findings():
+            estimate = findings.estimate
+            values |= {"estimate_value": estimate.value, "estimate_low": estimate.low, "estimate_high": estimate.high}
         settings = {
             key: self._run.description.space[key] for key in ("task", "objective", "sampler", "seed", "evaluation")
         }
@@ -119,7 +120,7 @@ class MlflowView:
 
 
 def show_rerun(
-    store: Store, dataset: Dataset, name: str, recipe: dict[str, Any], results: dict[str, Any], model: Path
+    store: MlflowStore, dataset: Dataset, name: str, recipe: dict[str, Any], results: dict[str, Any], model: Path
 ) -> str:
     """Log a rerun with its model. Returns the model's URI."""
     experiment = store.experiment(dataset.path.name, dataset.fingerprint, dataset.synthetic)

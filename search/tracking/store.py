@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from ...data_io.errors import InputError
+from ...data_io.sqlite_files import sqlite_uri
 from ..privacy import keep_private
 
 DATABASE_FILE = "mlflow.db"
@@ -25,18 +26,7 @@ def chosen_tracking_uri(option: str | None) -> str | None:
     return uri
 
 
-def without_password(uri: str) -> str:
-    parts = urlsplit(uri)
-    return uri.replace(f":{parts.password}@", "@", 1) if parts.password else uri
-
-
-def sqlite_uri(database: Path) -> str:
-    from sqlalchemy import URL
-
-    return URL.create("sqlite", database=str(database)).render_as_string()
-
-
-class Store:
+class MlflowStore:
     """`uri`, or else `mlflow.db` in `folder`. Artifacts go to `folder` unless a server keeps them."""
 
     def __init__(self, uri: str | None, folder: Path) -> None:
@@ -53,7 +43,7 @@ class Store:
 
     def experiment(self, dataset_name: str, fingerprint: str, synthetic: bool) -> str:
         """The id of the dataset's experiment."""
-        name = f"{dataset_name} ({'synthetic, ' * synthetic}{fingerprint[:8]})"
+        name = f"{dataset_name} ({'synthetic, ' if synthetic else ''}{fingerprint[:8]})"
         if experiment := self.client.get_experiment_by_name(name):
             if experiment.lifecycle_stage == "deleted":
                 self.client.restore_experiment(experiment.experiment_id)

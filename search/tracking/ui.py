@@ -13,9 +13,10 @@ from pathlib import Path
 import psutil
 
 from ...data_io.errors import InputError
+from ...data_io.sqlite_files import sqlite_uri
 from ..privacy import keep_private
 from ..record.read import RUN_FILE
-from .store import DATABASE_FILE, sqlite_uri
+from .store import DATABASE_FILE
 
 HOST = "127.0.0.1"
 _SERVER_SETTINGS = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 import timm
 from cluster.lab import USER_ID, Host, build_bridge, new_key, run
-from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, wait_until
+from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, search_locally, wait_until
 from doc_examples import blocks
-from inline_search import search_inline
 from safetensors.torch import save_file
 
 from histotune.data_io.ingest import ingest_images
@@ -144,7 +143,7 @@ def test_a_search_survives_the_laptop_a_worker_and_the_head(lab, bags):
     assert len({json.dumps(trial.config) for trial in result.trials}) == TRIALS
     assert all(trial == result.trials[trial.number] for trial in early)
     fixed = SPACE | result.trials[5].config | {"trials": 1, "baseline": False}
-    assert search_inline(fixed, bags, lab.folder / "alone").trials()[0].metrics == pytest.approx(
+    assert search_locally(fixed, bags, lab.folder / "alone").trials()[0].metrics == pytest.approx(
         result.trials[5].metrics
     )
     with cluster.ui(lab.file) as address:

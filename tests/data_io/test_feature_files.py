@@ -161,14 +161,26 @@ def test_problems_of_table_and_files_come_in_one_error(shop):
         assert part in message
 
 
-def test_a_pickle_is_never_run(shop):
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_torchs_old_format_gives_views_and_coordinates_and_refuses_a_cut_file(shop, dtype):
+    features, coords = torch.randn(6, 5, dtype=dtype).T[1:, ::2], torch.arange(8).view(4, 2)
+    torch.save({"features": features, "coords": coords}, shop.path("s1.pt"), _use_new_zipfile_serialization=False)
+    dataset = shop.ingest(shop.labels("s1"))
+    np.testing.assert_array_equal(dataset.array(0), features.float())
+    np.testing.assert_array_equal(dataset.coordinates(0).xy, coords)
+    shop.path("s1.pt").write_bytes(shop.path("s1.pt").read_bytes()[:-3])
+    assert "truncated" in shop.refusal(shop.labels("s1"))
+
+
+@pytest.mark.parametrize("as_archive", [True, False])
+def test_a_pickle_is_never_run(shop, as_archive):
     marker = shop.root / "ran"
 
     class Touching:
         def __reduce__(self):
             return marker.touch, ()
 
-    torch.save(Touching(), shop.path("s1.pt"))
+    torch.save(Touching(), shop.path("s1.pt"), _use_new_zipfile_serialization=as_archive)
     assert "could run code" in shop.refusal(shop.labels("s1"))
     assert not marker.exists()
 

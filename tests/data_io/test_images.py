@@ -23,13 +23,20 @@ def save_images(shop, *names):
         Image.fromarray((shop.bag(8, 12) * 40 + 128).clip(0, 255).astype(np.uint8)).save(shop.path(name))
 
 
+def with_palette(pixels):
+    colours, indices = np.unique(pixels.reshape(-1, 3), axis=0, return_inverse=True)
+    image = Image.fromarray(indices.astype(np.uint8).reshape(pixels.shape[:2]))
+    image.putpalette(colours.tobytes())
+    return image
+
+
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 @pytest.mark.parametrize(
     ("image", "expected"),
     [
         (Image.fromarray(RGB), RGB),
         (Image.fromarray(GREY), GREY),
-        (Image.fromarray(RGB).quantize(), RGB),
+        (with_palette(RGB), RGB),
         (Image.fromarray(RGB).convert("RGBA"), RGB),
         (Image.new("RGBA", (9, 6)), np.full_like(RGB, 255)),
         (Image.fromarray(GREY.astype(np.uint16) * 257), GREY),

@@ -53,14 +53,14 @@ def test_a_finished_run_keeps_its_findings_and_gives_its_report_and_export(name)
 def test_an_unfinished_run_ends_as_it_would_have(name):
     run, before = f"runs/{name}-unfinished", EXPECTED[name]["status"]
     assert status(run).unfinished == 1
-    resumed = search(EXPECTED[name]["space"], f"data/{name}", run, parallel=1, cpus=1)
+    resumed = search(EXPECTED[name]["space"], f"data/{name}", run, local=True, cpus=1)
     for trial, expected in zip(resumed.trials, before["trials"], strict=True):
         assert (trial.config, trial.state, trial.splits) == (expected["config"], expected["state"], expected["splits"])
         assert_holds(trial.metrics, expected["metrics"], ROUNDING[name])
 
 
 def test_an_export_reruns_on_the_same_splits(name):
-    (final,) = rerun(f"{name}.yaml", f"again/{name}", data=f"data/{name}", seeds=1, parallel=1, cpus=1)
+    (final,) = rerun(f"{name}.yaml", f"again/{name}", data=f"data/{name}", seeds=1, local=True, cpus=1)
     before = stored_metrics(name)
     assert_holds(final.metrics["validation"], before["validation"], ROUNDING[name])
     assert final.metrics.get("test_patients") == before.get("test_patients")

@@ -62,7 +62,7 @@ def test_every_command_parses_every_space_loads_and_every_link_leads_somewhere(p
         # `--code` runs its file as it is parsed.
         with mock.patch("histotune.spaces.load_code"):
             command.make_context("histotune", arguments)
-    for space in blocks(page, "yaml") * (page != "docs/extending.md"):
+    for space in [] if page == "docs/extending.md" else blocks(page, "yaml"):
         load_space(*parse_documents(space.encode(), page))
     for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", (ROOT / page).read_text("utf-8")):
         target = (ROOT / page).parent / (path or Path(page).name)

@@ -5,6 +5,7 @@ import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -63,3 +64,14 @@ def test_the_demo_runs_when_installed_even_beside_a_users_own_models_package(sou
     assert "synthetic" in output
     assert (work / f"histotune-demo/best-{task}.yaml").exists()
     assert status(work / f"histotune-demo/runs/synthetic-{task}").best.metrics["auc"] > 0.8
+
+
+def test_every_package_is_listed_and_pip_requires_the_python_of_the_version_file():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    tops = project["tool"]["setuptools"]["package-dir"].values()
+    folders = {path.parent.relative_to(ROOT) for top in tops for path in (ROOT / top).rglob("*.py")}
+    assert {".".join(["histotune", *folder.parts]) for folder in folders} == {
+        *project["tool"]["setuptools"]["packages"]
+    }
+    major, minor = map(int, (ROOT / ".python-version").read_text().split("."))
+    assert project["project"]["requires-python"] == f">={major}.{minor},<{major}.{minor + 1}"

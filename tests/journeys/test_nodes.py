@@ -14,11 +14,12 @@ from commands import assert_mlflow_mirrors, wait_until
 from histotune.data_io.errors import InputError
 from histotune.search import ray_session, search, ui
 from histotune.search.compute.assignment import Assignment
-from histotune.search.compute.jobs import Job, run_jobs
-from histotune.search.compute.ray.nodes import Capacity, task_options
-from histotune.search.compute.ray.transfer import Parcel
+from histotune.search.compute.jobs import TrainingJob, run_jobs
+from histotune.search.compute.ray.executor import RayExecutor
+from histotune.search.compute.ray.nodes import Capacity, LiveNodes, task_options
+from histotune.search.compute.ray.transfer import TransferredPath
 from histotune.search.planning.plan import make_plan
-from histotune.search.planning.resources import Needs, Node, Wishes
+from histotune.search.planning.resources import Needs, Node, ResourceRequest
 from histotune.spaces import load_space
 from histotune.spaces.effective import effective
 
@@ -40,7 +41,7 @@ def test_small_jobs_share_each_gpu_and_large_ones_get_their_own(gpu_bytes, per_g
         def device(self):
             return os.environ["CUDA_VISIBLE_DEVICES"]
 
-    slots = Capacity(Needs(GB, gpu_bytes)).slots(100)
+    slots = Capacity(Needs(GB, gpu_bytes), LiveNodes()).slots(100)
     holders = [ray.remote(**task_options(slots))(Holder).remote() for _ in range(slots.count)]
     devices = ray.get([holder.device.remote() for holder in holders], timeout=120)
     assert Counter(devices) == {"0": per_gpu, "1": per_gpu}
@@ -87,17 +88,17 @@ def test_files_are_used_in_place_or_copied_once_and_checked(tmp_path, monkeypatc
     (folder := tmp_path / "data").mkdir()
     content = np.random.default_rng(0).bytes(7500)
     (folder / "values").write_bytes(content)
-    parcel = Parcel(folder).sendable()
-    assert parcel.here() == folder
+    shared = TransferredPath.of(folder)
+    assert shared.here() == folder
 
     # To this node the file now looks like another one of the same name.
     os.utime(folder / "values", (0, 0))
     with pytest.raises(OSError, match="does not match its hash"):
-        replace(parcel, hashes=("0",)).here()
-    copy = parcel.here()
+        replace(shared, hashes=("0",)).here()
+    copy = shared.here()
     assert (copy != folder, (copy / "values").read_bytes()) == (True, content)
     (folder / "values").unlink()
-    assert parcel.here() == copy
+    assert shared.here() == copy
     assert list(copy.parents[1].glob("*/data")) == [copy]
 
 
@@ -121,7 +122,8 @@ def test_a_training_outside_a_search_starts_again_when_its_worker_dies(space, ba
                 os._exit(1)
             return self
 
-    plan = make_plan(load_space(space), bags, Wishes(parallel=1))
-    job = Job(DiesOnce(**vars(Assignment.of(plan))), effective(plan.space.baseline()))
-    (members,) = run_jobs([job], plan.needs)
+    plan = make_plan(load_space(space), bags, ResourceRequest(parallel=1))
+    job = TrainingJob(DiesOnce(**vars(Assignment.of(plan))), effective(plan.space.baseline()))
+    with RayExecutor(None) as executor:
+        (members,) = run_jobs(executor, [job], plan.needs)
     assert ([member.split for member in members], (tmp_path / "died").exists()) == ([0, 1, 2, 3], True)

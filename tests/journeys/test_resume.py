@@ -7,8 +7,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, wait_until
-from inline_search import search_inline
+from commands import HISTOTUNE, assert_mlflow_mirrors, histotune, search_locally, wait_until
 
 from histotune.search import status
 from histotune.spaces.yaml_file import dump_documents
@@ -79,7 +78,7 @@ def test_a_search_that_is_killed_at_several_moments_ends_whole(space, bags, tmp_
 
     result = status(search.run)
     assert finished.items() <= search.finished().items()
-    undisturbed = search_inline(search.space, bags, tmp_path / "undisturbed").trials()
+    undisturbed = search_locally(search.space, bags, tmp_path / "undisturbed").trials()
     assert [(trial.state, trial.config) for trial in result.trials] == [
         ("complete", trial.config) for trial in undisturbed
     ]

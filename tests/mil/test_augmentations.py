@@ -10,7 +10,7 @@ from scipy import stats
 from histotune.models.mil.batches import Batches
 from histotune.models.mil.extension import recipe_with
 from histotune.models.mil.part import TrainingPart
-from histotune.models.mil.plan import Source
+from histotune.models.mil.plan import FormulaInputs
 from histotune.models.mil.store import open_store
 from histotune.models.task import Split
 
@@ -21,7 +21,7 @@ def draw(dataset, augmentation, steps, train=None, **training):
     store = open_store(dataset, torch.float32, torch.device("cpu"))
     split = Split(0, np.arange(train or len(dataset)), np.arange(0))
     store.load(split.train)
-    source = Source(store, [TrainingPart(store, split, seed=0)])
+    source = FormulaInputs(store, [TrainingPart(store, split, seed=0)])
     batches = Batches(source, recipe.augmentation, recipe.training, torch.float32, round_lengths=True)
     return [(b.bags[b.mask].numpy(), b.targets[0].numpy()) for b in batches.epoch(np.arange(steps))]
 

@@ -18,7 +18,7 @@ from histotune.models.mil.networks.dsmil import Dsmil
 from histotune.models.mil.networks.pooling import MeanPooling
 from histotune.models.mil.recipe import MilRecipe
 from histotune.models.mil.stack import Stack
-from histotune.models.mil.trainer import Trainer
+from histotune.models.mil.trainer import MilTrainer
 from histotune.models.task import Diverged, Split
 
 USES_OTHER_BAGS = [Noise(), InterMixup(pairs="any_class"), Psemix(), FeatureDropout()]
@@ -147,7 +147,7 @@ def test_streaming_gives_the_resident_result(ragged, monkeypatch, precision):
 
 
 def test_out_of_memory_shrinks_the_stack_then_streams_then_fails(ragged, monkeypatch):
-    config, sizes, real_train = recipe(Dsmil()), [], Trainer.train
+    config, sizes, real_train = recipe(Dsmil()), [], MilTrainer.train
     monkeypatch.setattr(store, "_stores", {})
     expected = train(config, ragged)
 
@@ -158,7 +158,7 @@ def test_out_of_memory_shrinks_the_stack_then_streams_then_fails(ragged, monkeyp
                 raise torch.OutOfMemoryError
             return real_train(trainer, splits)
 
-        monkeypatch.setattr(Trainer, "train", cramped)
+        monkeypatch.setattr(MilTrainer, "train", cramped)
         return train(config, ragged)
 
     assert_same_results(train_with_room_for(1), expected)

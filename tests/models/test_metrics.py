@@ -5,7 +5,8 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 from torchmetrics.functional.classification import multiclass_calibration_error
 
-from histotune.models.metrics import Scores, metric_names
+from histotune.models.metrics import metric_names
+from histotune.models.scores import Scores
 
 
 def predictions(classes, count=200):

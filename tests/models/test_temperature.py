@@ -17,6 +17,10 @@ class Overconfident(Recipe):
     dataset_kind: ClassVar = "bags"
     calibration: Calibration = Calibration(temperature_scaling=True)
 
+    @property
+    def scales_temperature(self):
+        return self.calibration.temperature_scaling
+
     def train(self, dataset, splits, context):
         for split in splits:
             weights = {"trained_on": torch.tensor(split.train)}

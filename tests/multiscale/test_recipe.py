@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from histotune.models.multiscale.network import Heads, MultiscaleModel
 from histotune.models.multiscale.optimisation import MultiscaleTraining
-from histotune.models.multiscale.trainer import Trainer
+from histotune.models.multiscale.trainer import ImageTrainer
 from histotune.models.task import Context, Diverged, Split
 
 SWITCHES = {
@@ -130,7 +130,7 @@ def test_the_default_recipe_needs_no_timm():
 
 
 def test_out_of_memory_starts_again_on_a_smaller_budget_with_the_same_result(tiny, train, reference, monkeypatch):
-    run, budgets = Trainer.run, []
+    run, budgets = ImageTrainer.run, []
 
     def run_if_small(trainer):
         budgets.append(trainer.share_of_memory)
@@ -138,6 +138,6 @@ def test_out_of_memory_starts_again_on_a_smaller_budget_with_the_same_result(tin
             raise torch.OutOfMemoryError
         return run(trainer)
 
-    monkeypatch.setattr(Trainer, "run", run_if_small)
+    monkeypatch.setattr(ImageTrainer, "run", run_if_small)
     np.testing.assert_array_equal(train(tiny()).logits, reference.logits)
     assert budgets[1] < budgets[0]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from commands import search_locally
 from filelock import FileLock
-from inline_search import search_inline
 
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import status
@@ -80,7 +80,7 @@ def test_one_interrupted_trial_on_thirty_classes_of_images(tmp_path, write_repor
         "model": {"backbone": "test_resnet", "weights": "random", "image_size": 32, "crops": 0},
         "training": {"epochs": 1, "precision": "float32"},
     }
-    run = search_inline(space, write_dataset(tmp_path / "images", "images", items), tmp_path / "run")
+    run = search_locally(space, write_dataset(tmp_path / "images", "images", items), tmp_path / "run")
     (run.path / FINDINGS_FILE).unlink()
     written = write_report(run)
     assert "The baseline is the winner" in written.html and "Descriptors" not in written.html
@@ -89,7 +89,7 @@ def test_one_interrupted_trial_on_thirty_classes_of_images(tmp_path, write_repor
 
 
 def test_pruned_and_one_class_trials_are_never_ranked(tmp_path, space, bags):
-    run = search_inline(space | {"trials": 3, "pruning": False}, bags, tmp_path / "run")
+    run = search_locally(space | {"trials": 3, "pruning": False}, bags, tmp_path / "run")
     result = status(run.path)
     sound, pruned, collapsed = result.trials
     sound.flags, pruned.state, collapsed.flags = [], "pruned", [ONE_CLASS]

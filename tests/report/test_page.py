@@ -1,24 +1,21 @@
 """One search with awkward class names, its rerun, and the report of both."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from inline_search import search_inline
+from commands import search_locally
 
 from histotune.data_io.errors import InputError
 from histotune.data_io.writer import Item, write_dataset
-from histotune.search import export, report, status
-from histotune.search.compute import jobs
-from histotune.search.final.ensemble import Refit
-from histotune.search.final.write import write_final
-from histotune.search.planning.plan import make_plan
-from histotune.search.record.findings import update_findings
+from histotune.search import export, report, rerun, status
+from histotune.search.record.findings import SiteCheck
+from histotune.search.record.refresh import store_findings
 from histotune.search.reporting.distances import distances_section
 from histotune.search.tracking.runs import neutral_columns
-from histotune.search.tracking.store import Store
-from histotune.spaces.loading import load_space
+from histotune.search.tracking.store import MlflowStore
 
 CLASSES = ["<script>", "=1+1", "$x$", "_a"]
 SPACE = {
@@ -50,18 +47,16 @@ def dataset(folder):
 
 @pytest.fixture(scope="module")
 def run(folder, dataset):
-    run = search_inline(SPACE, dataset, folder / "run")
-    update_findings(run, sites={"site_accuracy": 0.9, "base_rate": 0.25, "metrics": {"accuracy": 0.321}})
+    run = search_locally(SPACE, dataset, folder / "run")
+    store_findings(run, replace(run.findings(), sites=SiteCheck(0.9, 0.25, {"accuracy": 0.321})))
     return run
 
 
 @pytest.fixture(scope="module")
-def final(folder, dataset, run):
+def final(folder, run):
     export(run.path, folder / "best.yaml")
-    refit = Refit(make_plan(load_space(folder / "best.yaml"), dataset), seeds=1)
-    refit.receive([jobs._train(job, threads=1, gpu_share=0) for job in refit.jobs()])
-    (folder / "final").mkdir()
-    return folder / "final", write_final(refit, folder / "final")
+    (final,) = rerun(folder / "best.yaml", folder / "final", seeds=1, local=True, cpus=1)
+    return final.path, final.metrics
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +90,7 @@ def test_the_leaderboard_follows_the_search_s_own_ranking(written, run):
     assert [int(row["trial"]) for row in rows if row["rank"]] == [one.number for one in result.leaders(9)]
     assert all(float(row["low"]) <= float(row["accuracy"]) <= float(row["high"]) for row in rows)
     tied = {int(row["trial"]) for row in rows if row["tied_with_winner"] == "True"}
-    assert tied == set(result.findings["indistinguishable"])
+    assert tied == set(result.findings.indistinguishable)
 
 
 def test_the_reliability_bins_add_up_to_the_winner_s_ece(written, run):
@@ -134,7 +129,7 @@ def test_no_file_names_a_patient_or_a_folder(written, folder):
 
 
 def test_mlflow_gets_the_files_and_every_strength_of_every_trial(written, run, folder):
-    store, about = Store(None, folder), run.description
+    store, about = MlflowStore(None, folder), run.description
     found = store.client.search_runs([store.experiment(about.dataset_name, about.fingerprint, True)])
     runs = {one.info.run_name: one for one in found}
     strengths = {

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from histotune.search.planning.plan import make_plan
+from histotune.search.planning.sites import site_signal
 from histotune.search.planning.splits import blocks
 from histotune.search.stats.bootstrap import scores_with_intervals
 from histotune.search.stats.estimate import Replay, ece_floor, indistinguishable
-from histotune.search.stats.predictions import Cases, Cohort, Predictions
+from histotune.search.stats.predictions import Cases, Predictions, Scoring
 from histotune.search.stats.selection import pareto_front, winner
-from histotune.search.study.racing import Referee
-from histotune.search.study.sites import site_signal
+from histotune.search.study.racing import Pruner
 from histotune.search.trial import ONE_CLASS, Trial
 from histotune.spaces import load_space
 
@@ -30,15 +30,15 @@ def finished(number, cases, state="complete"):
 
 
 def race(all_cases):
-    """Trials as the real referee leaves them, and their stored cases."""
+    """Trials as the real pruner leaves them, and their stored cases."""
     stored, trials = {}, []
-    referee = Referee(["accuracy"], [], stored.get)
+    pruner = Pruner(["accuracy"], [], stored.get)
     for number, cases in enumerate(all_cases):
         prefixes = (cases.where(cases.splits < end) for end in blocks(10)[:-1])
-        stopped_at = next((prefix for prefix in prefixes if referee.after_block(prefix)), None)
+        stopped_at = next((prefix for prefix in prefixes if pruner.after_block(prefix)), None)
         stored[number] = stopped_at or cases
         trials.append(finished(number, stored[number], "pruned" if stopped_at else "complete"))
-        referee.admit(trials[-1])
+        pruner.admit(trials[-1])
     return trials, stored
 
 
@@ -75,10 +75,10 @@ def test_racing_stops_the_poor_and_lets_the_better_finish():
 def test_with_two_objectives_racing_spares_a_trial_that_leads_on_one():
     random = np.random.default_rng(0)
     leader = simulated(1.5, random, patients=2000, sharpness=1)
-    referee = Referee(["accuracy", "ece"], [finished(0, leader)], lambda number: leader)
+    pruner = Pruner(["accuracy", "ece"], [finished(0, leader)], lambda number: leader)
     calibrated, worse = (simulated(1, random, patients=2000, sharpness=sharpness) for sharpness in (2, 0.1))
-    assert referee.after_block(calibrated.where(calibrated.splits < 6)) is None
-    assert "behind trial 0" in referee.after_block(worse.where(worse.splits < 6)).cause
+    assert pruner.after_block(calibrated.where(calibrated.splits < 6)) is None
+    assert "behind trial 0" in pruner.after_block(worse.where(worse.splits < 6)).cause
 
 
 def test_a_constant_predictor_never_wins_on_ece():
@@ -104,7 +104,7 @@ def test_one_class_is_flagged_even_if_splits_disagree_on_which():
 def test_scoring_by_patient_averages_a_patients_slides():
     logits = np.log(np.array([[0.9, 0.1], [0.3, 0.7], [0.2, 0.8]], dtype=np.float32))
     predictions = Predictions.gather([(0, np.arange(3), logits)])
-    by_slide, by_patient = (Cohort.of(np.array([0, 0, 1]), ["a", "a", "b"], by, 15) for by in ("slide", "patient"))
+    by_slide, by_patient = (Scoring.of(np.array([0, 0, 1]), ["a", "a", "b"], by, 15) for by in ("slide", "patient"))
     assert by_slide.cases(predictions).summary().metrics["accuracy"] == pytest.approx(2 / 3)
     np.testing.assert_allclose(by_patient.cases(predictions).probabilities, [[0.6, 0.4], [0.2, 0.8]], rtol=1e-6)
 

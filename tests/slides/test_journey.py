@@ -8,15 +8,17 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from inline_search import search_inline
+from commands import search_locally
 from slides.scans import GLASS, HAEMATOXYLIN, section, tissue, write_slide
 
 from histotune.data_io.errors import InputError
 from histotune.data_io.sources import BadFileError
 from histotune.search import export, ingest_slides, predict, ray_session, rerun
-from histotune.search.compute.ray.pool import slide_workers
+from histotune.search.compute.ray.executor import RayExecutor
+from histotune.search.inference.heatmaps.evidence import patch_values
 from histotune.search.inference.model import FrozenModel
-from histotune.search.planning.resources import Node
+from histotune.search.planning.resources import Needs, Node
+from histotune.search.slides.workers import SlideJob, map_slides
 
 SIDE, TUMOUR = 32, 128
 
@@ -30,7 +32,8 @@ def session():
 
 @pytest.fixture(scope="module")
 def options(save_weights):
-    return {"encoder": "test_resnet", "weights": save_weights("test_resnet"), "patch_size": SIDE, "target_mpp": 0.5}
+    encoder = {"encoder": "test_resnet", "weights": save_weights("test_resnet")}
+    return encoder | {"patch_size": SIDE, "target_mpp": 0.5, "local": True}
 
 
 def write_case(path, number, mpp=0.5):
@@ -47,11 +50,11 @@ def trained(tmp_path_factory, options):
     folder = tmp_path_factory.mktemp("trained")
     for number in range(12):
         write_case(folder / "slides" / ("normal", "tumour")[number % 2] / f"{number}.tif", number)
-    dataset = ingest_slides(folder / "slides", folder / "data", grid=True, **options)
+    dataset = ingest_slides(folder / "slides", folder / "data", grid=True, **options | {"local": False})
     training = {"epochs": 10, "learning_rate": 3e-3, "standardise": True, "precision": "float32"}
-    search_inline({"evaluation": {"splits": 2}, "training": training}, dataset, folder / "run")
+    search_locally({"evaluation": {"splits": 2}, "training": training}, dataset, folder / "run")
     export(folder / "run", folder / "best.yaml")
-    rerun(folder / "best.yaml", folder / "final", seeds=1)
+    rerun(folder / "best.yaml", folder / "final", seeds=1, local=True)
     return folder / "final", dataset
 
 
@@ -136,16 +139,23 @@ def test_all_mistakes_come_together_and_nothing_is_written(tmp_path):
 
 
 def test_a_crash_costs_one_slide_and_an_unseen_path_is_named(tmp_path):
-    def work(bench, path, crashes):
+    def work(path, crashes, slots):
         if crashes:
             os._exit(139)
         return "read"
 
-    with slide_workers(1, None) as workers:
-        outcomes = dict(workers.each(work, {name: (tmp_path, name == "b") for name in "abc"}))
+    with RayExecutor(None) as executor:
+        jobs = [SlideJob(name, tmp_path, name == "b") for name in "abc"]
+        outcomes = dict(map_slides(executor, work, jobs, Needs(2**30)))
         assert isinstance(outcomes.pop("b"), BadFileError) and outcomes == {"a": "read", "c": "read"}
         with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
-            next(workers.each(work, {"d": (tmp_path / "elsewhere", False)}))
+            next(map_slides(executor, work, [SlideJob("d", tmp_path / "elsewhere", False)], Needs(2**30)))
+
+
+def test_local_gives_the_features_that_ray_does(trained, options, tmp_path):
+    _, on_ray = trained
+    local = ingest_slides(on_ray.path.parent / "slides", tmp_path / "data", grid=True, **options)
+    assert local.fingerprint == on_ray.fingerprint
 
 
 def test_predict_repeats_the_extraction_and_its_heatmaps_find_the_tumour(trained, tmp_path):
@@ -180,7 +190,7 @@ def test_heatmaps_of_imported_features_share_one_frame(trained, tmp_path):
     assert sorted(path.stem for path in maps.glob("*.geojson")) == ["clam", "trident"]
     assert all(text in str(notes) for text in ("(bare) had no patch coordinates", "(stamp) had coordinates in microns"))
     for more in ({"mpp": 0.5}, {"slides": tmp_path / "scans"}):
-        predict(final, source, heatmaps=maps, **more)
+        predict(final, source, heatmaps=maps, local=True, **more)
         for tool in ("clam", "trident", "stamp"):
             tiles = polygons(maps / f"{tool}.geojson", "tile")
             assert np.array_equal(tiles[:, 0], xy) and np.array_equal(tiles[:, 2], xy + SIDE)
@@ -196,7 +206,7 @@ def test_a_network_without_attention_scores_each_patch(trained):
         {key: value for key, value in one.items() if not {"query", "head"} & {*key.split(".")}} for one in model.members
     ]
     item = dataset.ids.index("1")
-    ((measure, values),) = FrozenModel(model.card, members).patch_values(dataset.array(item), "tumour").items()
+    ((measure, values),) = patch_values(FrozenModel(model.card, members).predictors, dataset.array(item), 1).items()
     offset = dataset.coordinates(item).xy[values.argmax()] - np.random.default_rng(1).integers(2, 10, 2) * SIDE
     assert measure == "evidence" and ((offset >= 0) & (offset < TUMOUR)).all()
 

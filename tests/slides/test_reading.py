@@ -9,11 +9,12 @@ import tifffile
 from PIL import Image
 from slides.scans import GLASS, resolution_tags, section, tissue, write_slide
 
-from histotune.data_io.cohort import CohortOptions, plan_cohort
+from histotune.data_io.cohort import plan_cohort
+from histotune.data_io.cohort_options import CohortOptions
 from histotune.data_io.columns import ColumnOptions
 from histotune.data_io.errors import InputError
-from histotune.data_io.findings import Findings
 from histotune.data_io.folders import new_folder
+from histotune.data_io.import_log import ImportLog
 from histotune.data_io.slides.files import find_slides
 from histotune.data_io.slides.patches import Sampler
 from histotune.data_io.slides.readers import open_slide
@@ -43,7 +44,7 @@ def test_a_slide_of_many_files_counts_once(tmp_path):
     touch(tmp_path, "d.svs", "d_label.png", "d2.png", "e.1.ome.tiff", "._d.svs", "Thumbs.db")
     with new_folder(tmp_path / "pictures", "heatmaps") as folder:
         touch(folder, "top/x.jpg")
-    assert [source.id for source in find_slides(tmp_path, Findings())] == ["a", "b", "c", "d", "d2", "e.1"]
+    assert [source.id for source in find_slides(tmp_path, ImportLog())] == ["a", "b", "c", "d", "d2", "e.1"]
 
 
 def test_a_dicom_series_is_one_slide(real_data, tmp_path):
@@ -53,8 +54,8 @@ def test_a_dicom_series_is_one_slide(real_data, tmp_path):
             header = pydicom.dcmread(real_data / "slides/sm_image.dcm")
             header.SeriesInstanceUID = f"1.2.{last}"
             header.save_as(tmp_path / folder / f"level{number}.dcm")
-    assert [source.path for source in find_slides(tmp_path, Findings())] == ["case", "mixed/level0", "mixed/level1"]
-    assert [source.id for source in find_slides(tmp_path / "case", Findings())] == ["case"]
+    assert [source.path for source in find_slides(tmp_path, ImportLog())] == ["case", "mixed/level0", "mixed/level1"]
+    assert [source.id for source in find_slides(tmp_path / "case", ImportLog())] == ["case"]
 
 
 def test_every_reader_gives_the_same_pixels(tmp_path):
@@ -151,7 +152,7 @@ def test_one_value_fills_gaps_and_a_column_overrides(tmp_path):
     assert given_mpps("0.5", paths, cohort)["007"].settle((0.25, 0.25)) == 0.25
     for option in ("mpp", table, str(table)):
         assert [given.settle((0.25, 0.25)) for given in given_mpps(option, paths, cohort).values()] == [0.5, 0.25]
-    assert plan_cohort(find_slides(tmp_path, Findings()), cohort, Findings()).classes == ["x", "y"]
+    assert plan_cohort(find_slides(tmp_path, ImportLog()), cohort, ImportLog()).classes == ["x", "y"]
     table.write_text("slide,mpp\n007,40\nb,0.5\nb,0.25\n")
     for option, message in [("mpp", r"(?s)line 2: mpp is '40'.*more than one"), (20, "not possible"), ("mp", "mean")]:
         with pytest.raises(InputError, match=message):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..dropout import keep_table
 from ..part import TrainingPart
-from ..plan import Augmentation, Bags, Rows, Source
+from ..plan import Augmentation, Bags, FormulaInputs, Rows
 
 
 class FeatureDropout(Augmentation):
@@ -23,6 +23,6 @@ class FeatureDropout(Augmentation):
         return replace(bags, rows=Rows(_drop, (bags.rows, factors)))
 
 
-def _drop(source: Source, features: Tensor, factors: Tensor) -> Tensor:
+def _drop(source: FormulaInputs, features: Tensor, factors: Tensor) -> Tensor:
     # Zero would be an outlier for a feature that lies far from it, all the more once it is standardised.
     return features.sub_(source.mean).mul_(factors).add_(source.mean)

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 
 from ..part import TrainingPart
-from ..plan import Augmentation, Rows, Source
+from ..plan import Augmentation, FormulaInputs, Rows
 
 
 class Mixup(Augmentation):
@@ -24,5 +24,5 @@ def mix(first: Rows, second: Rows, second_share: Rows | NDArray[np.float64]) -> 
     return Rows(_interpolate, (first, second, second_share))
 
 
-def _interpolate(source: Source, first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+def _interpolate(source: FormulaInputs, first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     return first.lerp_(second, share.view(*first.shape[:2], -1).to(first.dtype))

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from ..part import TrainingPart
-from ..plan import Augmentation, Bags, Rows, Source
+from ..plan import Augmentation, Bags, FormulaInputs, Rows
 from ..random_table import RandomTable
 
 
@@ -22,5 +22,5 @@ class Noise(Augmentation):
         noise = RandomTable("normal", (0, 1)).draw(int(bags.lengths.sum()), part)
         return replace(bags, rows=Rows(self._add, (bags.rows, noise)))
 
-    def _add(self, source: Source, features: Tensor, noise: Tensor) -> Tensor:
+    def _add(self, source: FormulaInputs, features: Tensor, noise: Tensor) -> Tensor:
         return features.addcmul_(noise, source.deviation, value=self.sigma)

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....data_io.dataset import Indices
-from ..store import Store
+from ..store import BagStore
 
 _REFINEMENTS = 8
 _UNKNOWN = 255
 
-_known: WeakKeyDictionary[Store, dict[int, NDArray[np.uint8]]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[BagStore, dict[int, NDArray[np.uint8]]] = WeakKeyDictionary()
 
 
-def phenotypes_of(rows: Indices, store: Store, clusters: int) -> NDArray[np.uint8]:
+def phenotypes_of(rows: Indices, store: BagStore, clusters: int) -> NDArray[np.uint8]:
     """The cluster of each of the numbered `rows`, among at most `clusters` in its bag."""
     if clusters == 1:
         return np.zeros(len(rows), np.uint8)

@@ -48,7 +48,7 @@ class Psemix(Mixup):
         bag_of = np.repeat(np.arange(len(pieces)), bags.lengths)
         phenotypes = phenotypes_of(bags.rows.origins, part.store, self.phenotypes)
         order = _shuffled_within(bag_of * self.phenotypes + phenotypes, part.random)
-        # Dealt out like cards, one phenotype after another.
+        # Each phenotype's instances go to the pseudo-bags in turn, so that all get an equal share.
         dealt_to = ranges(np.zeros_like(pieces), bags.lengths) % pieces[bag_of]
         first_piece = np.cumsum(pieces) - pieces
         ranks = _shuffled_within(np.repeat(np.arange(len(pieces)), pieces), part.random)

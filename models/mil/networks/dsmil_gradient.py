@@ -134,7 +134,7 @@ class _MlpQuery:
         d_queries.flatten(0, 1).index_add_(0, critical, bmm(d_products, queries).flatten(0, 1))
         d_queries = through_tanh_(d_queries, queries).to(bags.dtype)
         self._layers.fill_gradients("query.2", d_queries, hidden)
-        spent = queries if queries.dtype == hidden.dtype else None  # Its memory is in the cache.
+        spent = queries if queries.dtype == hidden.dtype else None  # Reused as output: it is in the CPU's cache.
         d_hidden = through_relu_(self._layers.backward("query.2", d_queries, out=spent), hidden)
         self._layers.fill_gradients("query.0", d_hidden, bags)
         self._layers.store_gradients()

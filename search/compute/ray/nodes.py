@@ -23,29 +23,43 @@ def on_node(node_id: str) -> Any:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-class Capacity:
-    """The slots that the live nodes offer. Needs a Ray session."""
+class LiveNodes:
+    """What each node offers. A node is examined once, which costs it an import of torch. Needs a Ray session."""
 
-    def __init__(self, needs: Needs) -> None:
+    def __init__(self) -> None:
+        self._known: dict[str, Node] = {}
+
+    def now(self) -> dict[str, Node]:
+        import ray
+
+        alive = {entry["NodeID"]: entry for entry in ray.nodes() if entry["Alive"]}
+        if new := [entry for node_id, entry in alive.items() if node_id not in self._known]:
+            self._known |= _examine(new)
+        return {node_id: node for node_id, node in self._known.items() if node_id in alive}
+
+
+class Capacity:
+    """The slots that the live nodes offer to one batch of work."""
+
+    def __init__(self, needs: Needs, live: LiveNodes) -> None:
         self._needs = needs
+        self._live = live
         self._nodes: dict[str, Node] = {}
         self._slots: Slots | None = None
         self._next_look = 0.0
-        self._scouts: list[Any] = []
+        self._placeholders: list[Any] = []
 
     def check(self) -> None:
         """Refuse what cannot be served, before anything is written. With no session yet, that is on this machine."""
         import ray
 
-        if ray.is_initialized():
-            self._look()
-        share_out(list(self._nodes.values()) or [local_node()], 1, self._needs)
+        share_out(list(self._live.now().values()) if ray.is_initialized() else [local_node()], 1, self._needs)
 
     def slots(self, jobs: int, *, look_now: bool = False) -> Slots:
         """The answer changes only when the nodes do, since a worker is reused only for a slot of its own shape."""
         if self._slots is None or look_now or time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-            if self._look() or self._slots is None:
+            if self._nodes_changed() or self._slots is None:
                 try:
                     self._slots = share_out(list(self._nodes.values()), jobs, self._needs)
                 except InputError:
@@ -54,26 +68,23 @@ class Capacity:
                         raise
         return self._slots
 
-    def invite(self, jobs: int) -> None:
+    def request_nodes(self, jobs: int) -> None:
         """Show an autoscaler the jobs that wait, as empty tasks of a slot's shape. They die with the driver."""
         import ray
 
-        if may_span_nodes() and self._slots and not self._scouts and not self._needs.wishes.parallel:
-            scout = ray.remote(**task_options(self._slots))(lambda: None)
-            self._scouts = [scout.remote() for _ in range(min(jobs, self._slots.count))]
+        if may_span_nodes() and self._slots and not self._placeholders and not self._needs.request.parallel:
+            placeholder = ray.remote(**task_options(self._slots))(lambda: None)
+            self._placeholders = [placeholder.remote() for _ in range(min(jobs, self._slots.count))]
 
-    def _look(self) -> bool:
-        """Whether the nodes have changed."""
+    def _nodes_changed(self) -> bool:
         import ray
 
-        alive = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
-        if alive.keys() == self._nodes.keys():
+        before, self._nodes = self._nodes, self._live.now()
+        if before.keys() == self._nodes.keys():
             return False
-        new = _examine([node for node_id, node in alive.items() if node_id not in self._nodes])
-        self._nodes = {node_id: node for node_id, node in (self._nodes | new).items() if node_id in alive}
-        for scout in self._scouts:
-            ray.cancel(scout)
-        self._scouts = []
+        for placeholder in self._placeholders:
+            ray.cancel(placeholder)
+        self._placeholders = []
         return True
 
 

@@ -1,136 +1,104 @@
-"""Work on slides in Ray actors, one slide at a time in each, so that a crash costs one slide."""
+"""Jobs on Ray actors, one at a time in each, so that a crash costs one job."""
 
-import socket
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import torch
-from torch import nn
-
-from ....data_io.errors import InputError
-from ....data_io.sources import BadFileError
-from ....models.allocator import keep_freed_memory
-from ....models.encoders.encoder import Encoder
 from ...errors import SearchFailed
-from ...planning.resources import Needs, Wishes
-from ...slides.settings import Extraction
-from .nodes import Capacity
-from .session import ray_session
+from ...planning.resources import Slots
+from ..executor import MAX_LOST_WORKERS, WorkerDied, job_error
+from .nodes import Capacity, task_options
 
-Result = TypeVar("Result")
 
-_MEMORY_PER_WORKER = 2 * 2**30
-# The network as it was loaded, its copy for inference, and its copy in Ray's store.
-_COPIES_OF_WEIGHTS = 3
-# A worker also dies with its node, or for want of memory, which is not the slide's fault.
-_ATTEMPTS = 2
+class PoolWorker:
+    """Runs in the actor."""
+
+    def run(self, job: object, slots: Slots, new_work: Callable[[Any, Slots], object] | None) -> object:
+        if new_work is not None:
+            self._work = new_work
+        return self._work(job, slots)
 
 
 @dataclass
-class Bench:
-    """What a worker keeps from one slide to the next."""
-
-    threads: int
-    has_gpu: bool
-    settings: Extraction | None
-    trunk: nn.Module | None
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        assert self.trunk and self.settings
-        torch.set_num_threads(self.threads)
-        keep_freed_memory()
-        device = "cuda" if self.has_gpu and torch.cuda.is_available() else "cpu"
-        return Encoder(self.trunk, self.settings.patch_size, self.settings.precision, device)
-
-    def run(self, work: Callable[..., Result], path: Path, *arguments: Any) -> Result | BadFileError | InputError:
-        """A user's errors are returned, since Ray would wrap them in its own."""
-        if not path.exists():
-            return InputError(
-                f"The worker on {socket.gethostname()} cannot see {path}. Slides are not copied to a cluster: "
-                "put them where every node finds them under the same path."
-            )
-        try:
-            return work(self, path, *arguments)
-        except (BadFileError, InputError) as error:
-            return error
-        except MemoryError:
-            return BadFileError("needs more memory than its worker has, and may be corrupt")
+class _Actor:
+    handle: Any
+    shape: dict[str, Any]
+    """The resources that it holds."""
+    work: Any = None
+    """A reference to the work that it was last sent."""
 
 
-class Workers:
-    def __init__(self, capacity: Capacity, slides: int, settings: Extraction | None, trunk: nn.Module | None) -> None:
-        import ray
+class Pool:
+    """Idle actors stay for the next `map`, since each costs seconds of imports."""
 
-        self._capacity, self._slides, self._slots = capacity, slides, capacity.slots(slides)
-        # The weights travel with the work, so nodes need neither the hub nor the user's file.
-        self._arguments = settings, ray.put(trunk)
-        self._idle: list[Any] = []
-        self._busy: dict[Any, tuple[Any, str, int]] = {}
+    def __init__(self) -> None:
+        self._idle: list[_Actor] = []
+        self._busy: dict[Any, _Actor] = {}
 
-    def each(
-        self, work: Callable[..., Result], tasks: Mapping[str, tuple[Any, ...]]
-    ) -> Iterator[tuple[str, Result | BadFileError]]:
-        """Call `work(bench, path, ...)` with each slide's arguments, and yield the outcomes as they come."""
+    def map[Job, Result](
+        self, work: Callable[[Job, Slots], Result], jobs: Sequence[Job], capacity: Capacity
+    ) -> Iterator[tuple[Job, Result | WorkerDied]]:
+        """Ray's own retries would ask for the same resources, and wait for ever if no node has them any more."""
         import ray
         from ray.exceptions import OutOfMemoryError, RayActorError, RayError
 
-        waiting = deque((name, 1) for name in tasks)
-        while waiting or self._busy:
-            slots = self._capacity.slots(self._slides)
-            if slots != self._slots and not self._busy:
-                self.stop()
-                self._slots, self._idle = slots, []
-            # When nodes come or go, the old workers finish first: they hold what the new ones would wait for.
-            while waiting and slots == self._slots and len(self._busy) < slots.count:
-                actor, (name, attempt) = self._idle.pop() if self._idle else self._start(), waiting.popleft()
-                self._busy[actor.run.remote(work, *tasks[name])] = actor, name, attempt
-            (done,), _ = ray.wait(list(self._busy))
-            actor, name, attempt = self._busy.pop(done)
-            try:
-                outcome = ray.get(done)
-                self._idle.append(actor)
-            except (RayActorError, OutOfMemoryError) as error:
-                if getattr(error, "actor_init_failed", False):
-                    raise SearchFailed(f"A worker could not start: {error}") from error
-                self._capacity.slots(self._slides, look_now=True)
-                if attempt < _ATTEMPTS:
-                    waiting.append((name, attempt + 1))
-                    continue
-                outcome = BadFileError("crashed the process that read it, twice: it is corrupt, or memory ran out")
-            except RayError as error:
-                raise SearchFailed(f"{tasks[name][0]} failed: {getattr(error, 'cause', error)!r}") from error
-            if isinstance(outcome, InputError):
-                raise outcome
-            yield name, outcome
+        stored_work, waiting = ray.put(work), deque((job, 1) for job in jobs)
+        running: dict[Any, tuple[Job, int]] = {}
+        first_slots = capacity.slots(len(jobs))
+        try:
+            while waiting or running:
+                slots = capacity.slots(len(waiting) + len(running))
+                # After a change of nodes, a new actor may be waiting for the resources that an idle one holds.
+                has_changed = slots != first_slots
+                self._stop_idle(unless_shaped=None if has_changed and not waiting else task_options(slots))
+                while waiting and len(running) < slots.count:
+                    job, attempt = waiting.popleft()
+                    running[self._submit(stored_work, job, slots)] = job, attempt
+                capacity.request_nodes(len(waiting))
+                for done in ray.wait(list(running), timeout=1)[0]:
+                    (job, attempt), actor = running.pop(done), self._busy.pop(done)
+                    self._idle.append(actor)
+                    try:
+                        outcome = ray.get(done)
+                    except (RayActorError, OutOfMemoryError) as error:
+                        ray.kill(self._idle.pop().handle)
+                        if getattr(error, "actor_init_failed", False):
+                            raise SearchFailed(f"A worker could not start: {error}") from error
+                        capacity.slots(len(waiting) + len(running) + 1, look_now=True)
+                        if attempt < MAX_LOST_WORKERS:
+                            waiting.append((job, attempt + 1))
+                            continue
+                        outcome = WorkerDied()
+                    except RayError as error:
+                        raise job_error(job, getattr(error, "cause", error)) from error
+                    yield job, outcome
+        finally:
+            self._stop_busy()
 
     def stop(self) -> None:
+        self._stop_busy()
+        self._stop_idle()
+
+    def _submit(self, work: Any, job: object, slots: Slots) -> Any:
         import ray
 
-        for actor in [*self._idle, *(actor for actor, _, _ in self._busy.values())]:
-            ray.kill(actor)
+        shape = task_options(slots)
+        actor = self._idle.pop() if self._idle else _Actor(ray.remote(**shape)(PoolWorker).remote(), shape)
+        result = actor.handle.run.remote(job, slots, None if actor.work is work else work)
+        actor.work, self._busy[result] = work, actor
+        return result
 
-    def _start(self) -> Any:
+    def _stop_idle(self, unless_shaped: dict[str, Any] | None = None) -> None:
         import ray
 
-        bench: Any = ray.remote(num_cpus=self._slots.cpus, num_gpus=self._slots.gpus)(Bench)
-        return bench.remote(self._slots.cpus, self._slots.gpus > 0, *self._arguments)
+        for actor in self._idle:
+            if actor.shape != unless_shaped:
+                ray.kill(actor.handle)
+        self._idle = [actor for actor in self._idle if actor.shape == unless_shaped]
 
+    def _stop_busy(self) -> None:
+        import ray
 
-@contextmanager
-def slide_workers(
-    slides: int, address: str | None, settings: Extraction | None = None, trunk: nn.Module | None = None
-) -> Iterator[Workers]:
-    weights = sum(tensor.nbytes for tensor in trunk.state_dict().values()) if trunk else 0
-    with ray_session(address):
-        needs = Needs(_MEMORY_PER_WORKER + _COPIES_OF_WEIGHTS * weights, wishes=Wishes(gpus=None if trunk else 0))
-        workers = Workers(Capacity(needs), slides, settings, trunk)
-        try:
-            yield workers
-        finally:
-            workers.stop()
+        while self._busy:
+            ray.kill(self._busy.popitem()[1].handle)

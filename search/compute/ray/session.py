@@ -5,28 +5,25 @@ import os
 import secrets
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 from ....data_io.errors import InputError
+from ...patching import environment
 from ...planning.resources import Node, local_node
 from ...privacy import keep_private
+from . import private
 from .reaper import reaped_afterwards
 
 # Socket paths below the temporary folder must fit in 107 bytes.
 _LONGEST_TEMP_PATH = 39
-_OBJECT_STORE_BYTES = 2**30
-_SECONDS_TO_WATCH = 3
 _own_node = threading.Event()
 
 
 def prepare_ray(address: str | None) -> None:
-    """Import Ray with private settings. That also installs its log handler, which `chatter_to` can then replace."""
+    """Import Ray with private settings. That also installs its log handler, which `logging_to` can then replace."""
     keep_private()
     # Otherwise a plain SIGTERM prints a native stack trace, as if Ray had crashed.
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
@@ -54,8 +51,11 @@ def ray_session(
             yield
 
 
-def may_span_nodes() -> bool:
-    return not _own_node.is_set()
+def may_span_nodes(address: str | None = None) -> bool:
+    """Whether the session, or else the one that `address` would give, may have other machines in it."""
+    import ray
+
+    return not _own_node.is_set() if ray.is_initialized() else address is not None
 
 
 @contextmanager
@@ -78,69 +78,23 @@ def _connected(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(node: Node | None, meanwhile: Callable[[], object]) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants, utils
 
     if node is None:
-        # Ray knows a container's share of the cores.
         node = local_node()
-        node = replace(node, cpus=min(node.cpus, int(utils.get_num_cpus(override_docker_cpu_warning=True))))
-    store_bytes = min(_OBJECT_STORE_BYTES, int(node.memory // 4))
+        node = replace(node, cpus=min(node.cpus, private.container_cores()))
+    temp = _short_temp_folder()
     with ExitStack() as stack:
-        temp = _short_temp_folder()
         stack.enter_context(reaped_afterwards(temp))
-        # The only way to a node on loopback: the variable for Ray's processes, the constant for this one.
-        stack.enter_context(mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"))
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(private.on_loopback())
         # Threads that spin while they wait are many times slower on a machine that has other work.
-        stack.enter_context(mock.patch.dict(os.environ, OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
+        stack.enter_context(environment(OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "PASSIVE")))
+        # At Ray's own niceness of 15, workers would yield to every other process.
+        stack.enter_context(environment(RAY_worker_niceness=os.environ.get("RAY_worker_niceness", "0")))  # noqa: SIM112
         stack.callback(ray.shutdown)
-        with _without_extras(), _watched_start(meanwhile):
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                num_cpus=node.cpus,
-                num_gpus=node.gpus,
-                object_store_memory=store_bytes,
-                _memory=int(node.memory) - store_bytes,
-                logging_level=logging.WARNING,
-                log_to_driver=False,
-                _temp_dir=temp,
-                # `init` would wait for these workers, and Tune cannot use them.
-                _system_config={"prestart_worker_first_driver": False, "enable_worker_prestart": False},
-            )
+        private.start_node(node.cpus, node.gpus, int(node.memory), temp, meanwhile)
         _own_node.set()
         stack.callback(_own_node.clear)
         yield
-
-
-@contextmanager
-def _without_extras() -> Iterator[None]:
-    """Within it, a node starts without the processes that serve a cluster. Ray has no public switch for them."""
-    from ray._private import node, services
-
-    with (
-        # Even with the dashboard off, its server would probe cloud metadata addresses. This is its failure value.
-        mock.patch.object(services, "start_api_server", return_value=(None, None)),
-        # These only take time: the autoscaler and the log forwarder.
-        mock.patch.multiple(node.Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT),
-    ):
-        yield
-
-
-def _watched_start(meanwhile: Callable[[], object]) -> AbstractContextManager[object]:
-    """Ray looks for its new node only once a second, and does nothing in between."""
-    from ray._private.node import Node as RayNode
-
-    start_raylet = RayNode.start_raylet
-
-    def start_and_watch(node: Any, *arguments: Any, **options: Any) -> None:
-        start_raylet(node, *arguments, **options)
-        meanwhile()
-        deadline = time.monotonic() + _SECONDS_TO_WATCH
-        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
-            time.sleep(0.02)
-
-    return mock.patch.object(RayNode, "start_raylet", start_and_watch)
 
 
 def _short_temp_folder() -> str:

@@ -24,7 +24,7 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._reports = self._assignment.run_trial(**json.loads(new_config["order"]))
+        self._reports = self._assignment.run_trial(**json.loads(new_config["trial"]))
         return True
 
     def step(self) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, override
 
 import xxhash
 from filelock import FileLock
 
+from ..assignment import SharedPath
 from .nodes import on_node
 
 COPIES_FOLDER = "~/.cache/histotune/copies"
@@ -32,24 +33,24 @@ class _File:
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A file, or a folder of files, on the driver's node."""
+class TransferredPath(SharedPath):
+    """A file, or a folder of files, on the driver's node, with what another node needs to recognise or fetch it."""
 
-    path: Path
-    files: tuple[_File, ...] = ()
-    hashes: tuple[str, ...] = ()
-    home_node: str = ""
+    files: tuple[_File, ...]
+    hashes: tuple[str, ...]
+    home_node: str
 
-    def sendable(self) -> "Parcel":
-        """With what another node needs to recognise or fetch it. Needs a Ray session."""
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        """Needs a Ray session."""
         import ray
 
-        paths = sorted(path for path in self.path.iterdir() if path.is_file()) if self.path.is_dir() else [self.path]
+        paths = sorted(one for one in path.iterdir() if one.is_file()) if path.is_dir() else [path]
         files = tuple(map(_File.at, paths))
-        return Parcel(self.path, files, tuple(map(_hash, files)), ray.get_runtime_context().get_node_id())
+        return cls(path, files, tuple(map(_hash, files)), ray.get_runtime_context().get_node_id())
 
+    @override
     def here(self) -> Path:
-        """Where this node has it."""
         if all(file.path.is_file() and _File.at(file.path) == file for file in self.files):
             return self.path
         copies = Path(COPIES_FOLDER).expanduser()

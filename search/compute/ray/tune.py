@@ -5,7 +5,6 @@ atomic nor able to grow the number of trials.
 """
 
 import json
-import os
 import signal
 import tempfile
 import threading
@@ -13,7 +12,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 from ray import tune
 from ray.cloudpickle.cloudpickle import dumps
@@ -21,10 +19,10 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from ...study.driver import Driver
+from ...patching import environment
 from ..assignment import Assignment
+from ..executor import TrialSource
 from .nodes import Capacity
-from .session import may_span_nodes
 from .trainable import REPORT, Worker
 
 _TUNE_SETTINGS = {
@@ -38,22 +36,21 @@ _TUNE_SETTINGS = {
 }
 
 
-def run_on_tune(driver: Driver, assignment: Assignment, capacity: Capacity, deadline: float) -> None:
-    """Run trials until the driver has no more, or until `deadline` on the monotonic clock."""
-    link = _Link(driver, capacity, deadline)
-    pickled = dumps(assignment.sendable() if may_span_nodes() else assignment)
+def run_on_tune(source: TrialSource, assignment: Assignment, capacity: Capacity, deadline: float) -> None:
+    adapter = _Adapter(source, capacity, deadline)
+    pickled = dumps(assignment)
     worker = tune.with_parameters(Worker, pickled=pickled)
     trainable = tune.with_resources(worker, lambda config: config["slot"])
     with (
         tempfile.TemporaryDirectory(prefix="histotune-") as scratch,
-        mock.patch.dict(os.environ, _TUNE_SETTINGS),
-        link.noting_interrupts(),
+        environment(**_TUNE_SETTINGS),
+        adapter.noting_interrupts(),
     ):
         tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(link),
-                scheduler=_Scheduler(link),
+                search_alg=_Searcher(adapter),
+                scheduler=_Scheduler(adapter),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -62,22 +59,22 @@ def run_on_tune(driver: Driver, assignment: Assignment, capacity: Capacity, dead
                 storage_path=scratch,
                 name="search",
                 verbose=0,
-                stop=_Stopper(link),
+                stop=_Stopper(adapter),
                 callbacks=[_ForgetReports()],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-    if link.error:
-        raise link.error
+    if adapter.error:
+        raise adapter.error
 
 
-class _Link:
+class _Adapter:
     """Tune's view of the driver. Tune would swallow or wrap the driver's errors, so they are kept here."""
 
-    def __init__(self, driver: Driver, capacity: Capacity, deadline: float) -> None:
+    def __init__(self, source: TrialSource, capacity: Capacity, deadline: float) -> None:
         self.error: Exception | None = None
         self.interrupted = False
-        self._driver = driver
+        self._source = source
         self._capacity = capacity
         self._deadline = deadline
         self._numbers: dict[str, int] = {}
@@ -107,28 +104,28 @@ class _Link:
         return self.error is not None or time.monotonic() > self._deadline
 
     def suggest(self, tune_id: str) -> dict[str, Any] | str | None:
-        slots = self._guarded(lambda: self._capacity.slots(self._driver.remaining))
+        slots = self._guarded(lambda: self._capacity.slots(self._source.remaining))
         if slots and len(self._numbers) >= slots.count:
-            self._capacity.invite(self._driver.remaining - len(self._numbers))
+            self._capacity.request_nodes(self._source.remaining - len(self._numbers))
             return None
-        trial = self._guarded(self._driver.start_next)
+        trial = self._guarded(self._source.start_next)
         if trial is None:
             # A trial in flight may yet lose its worker and need another.
             return None if self._numbers else Searcher.FINISHED
         self._numbers[tune_id] = trial.number
         return {
-            "order": json.dumps({"config": trial.config, "block_ends": trial.block_ends}),
+            "trial": json.dumps({"config": trial.config, "block_ends": trial.block_ends}),
             "slot": {"cpu": slots.cpus, "gpu": slots.gpus, "memory": slots.memory},
         }
 
     def goes_on(self, tune_id: str, result: dict[str, Any]) -> bool:
-        return bool(self._guarded(lambda: self._driver.receive(self._numbers[tune_id], result[REPORT])))
+        return bool(self._guarded(lambda: self._source.receive(self._numbers[tune_id], result[REPORT])))
 
     def ended(self, tune_id: str, crashed: bool) -> None:
         number = self._numbers.pop(tune_id, None)
         if crashed and number is not None:
-            self._guarded(lambda: self._driver.worker_lost(number))
-            self._guarded(lambda: self._capacity.slots(self._driver.remaining, look_now=True))
+            self._guarded(lambda: self._source.worker_lost(number))
+            self._guarded(lambda: self._capacity.slots(self._source.remaining, look_now=True))
 
     def _guarded(self, call: Callable[[], Any]) -> Any:
         try:
@@ -139,27 +136,27 @@ class _Link:
 
 
 class _Searcher(Searcher):
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, adapter: _Adapter) -> None:
         super().__init__()
-        self._link = link
+        self._adapter = adapter
 
     def suggest(self, trial_id: str) -> Any:
-        return self._link.suggest(trial_id)
+        return self._adapter.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        self._link.ended(trial_id, error)
+        self._adapter.ended(trial_id, error)
 
     def save(self, checkpoint_path: str) -> None:
         """The run folder is the only state."""
 
 
 class _Scheduler(FIFOScheduler):
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, adapter: _Adapter) -> None:
         super().__init__()
-        self._link = link
+        self._adapter = adapter
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
-        return TrialScheduler.CONTINUE if self._link.goes_on(trial.trial_id, result) else TrialScheduler.STOP
+        return TrialScheduler.CONTINUE if self._adapter.goes_on(trial.trial_id, result) else TrialScheduler.STOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
         """The newest trial gets a free worker. Given to an older one, it would cancel that one's own start."""
@@ -168,16 +165,16 @@ class _Scheduler(FIFOScheduler):
 
 
 class _Stopper(tune.Stopper):
-    def __init__(self, link: _Link) -> None:
-        self._link = link
+    def __init__(self, adapter: _Adapter) -> None:
+        self._adapter = adapter
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        if self._link.interrupted:
+        if self._adapter.interrupted:
             raise KeyboardInterrupt
-        return self._link.must_stop
+        return self._adapter.must_stop
 
 
 class _ForgetReports(tune.Callback):

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...slides.pictures import heat_colours
+from .colours import heat_colours
 
 
 def patch_collection(

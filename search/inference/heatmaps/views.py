@@ -11,14 +11,14 @@ from ....data_io.slides.readers import open_slide
 from ....data_io.slides.resolution import GivenMpp
 from ....data_io.slides.tissue import read_overview
 from ....data_io.sources import BadFileError
-from ...compute.ray.pool import Bench
+from ...planning.resources import Slots
 from ...slides.pictures import Thumbnail
 
 _SHOWN_SIDE = 256
 
 
 @dataclass(frozen=True)
-class Request:
+class ViewRequest:
     """Lengths are in the unit of the coordinates."""
 
     top: NDArray[np.float64]
@@ -39,7 +39,7 @@ class View:
     patches: list[Image.Image] = field(default_factory=list)
 
 
-def view_slide(bench: Bench, path: Path, request: Request) -> View:
+def view_slide(path: Path, request: ViewRequest, slots: Slots) -> View:
     with open_slide(path) as slide:
         factor = 1 / request.mpp.settle(slide.stated_mpp) if request.in_microns else 1
         if (request.furthest * factor > slide.size).any():
@@ -50,6 +50,6 @@ def view_slide(bench: Bench, path: Path, request: Request) -> View:
         return View(Thumbnail(thumbnail.image, thumbnail.scale * factor), factor, slide.origin, patches)
 
 
-def view_without_slide(request: Request) -> View:
+def view_without_slide(request: ViewRequest) -> View:
     factor = request.mpp.value and 1 / request.mpp.value if request.in_microns else 1
     return View(Thumbnail.blank(request.furthest, request.side), factor)

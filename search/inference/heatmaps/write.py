@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....data_io.cohort import CohortOptions
+from ....data_io.cohort_options import CohortOptions
 from ....data_io.csv_files import write_csv
 from ....data_io.dataset import Dataset
 from ....data_io.errors import InputError, counted, listing
@@ -19,17 +19,17 @@ from ....data_io.ids import IdIndex
 from ....data_io.slides.files import checked_slides, holds_slides
 from ....data_io.slides.resolution import given_mpps
 from ....data_io.sources import BadFileError
-from ...compute.ray.pool import slide_workers
-from ...compute.ray.session import prepare_ray
-from ...logs import chatter_to
-from ...slides.extractor import LOG_FILE
+from ...compute.choice import choose_executor
+from ...logs import logging_to
+from ...planning.resources import Needs, ResourceRequest
 from ...slides.gallery import Figure, file_names, write_gallery
 from ...slides.inputs import SlideOptions
-from ...slides.pictures import draw_heat
+from ...slides.workers import MEMORY_PER_WORKER, WORKER_LOG_FILE, SlideJob, map_slides
 from ..model import FrozenModel
-from .evidence import ATTENTION
+from .colours import draw_heat
+from .evidence import ATTENTION, patch_values
 from .geojson import patch_collection
-from .views import Request, View, view_slide, view_without_slide
+from .views import View, ViewRequest, view_slide, view_without_slide
 
 PAGE_FILE = "index.html"
 TOP_PATCHES = 8
@@ -52,7 +52,7 @@ class _Heat:
     xy: NDArray[np.float64]
     measures: dict[str, NDArray[np.float32]]
     top: list[int]
-    request: Request
+    request: ViewRequest
 
     @property
     def has_uniform_attention(self) -> bool:
@@ -87,10 +87,13 @@ def write_heatmaps(
         )
     names, files = dict(zip(dataset.ids, file_names(dataset.ids), strict=True)), {}
     with new_folder(out, _PURPOSE, _OPTION) as folder:
-        for slide, view, remark in _views(heats, _slide_files(dataset, slides), options.address):
+        for slide, view, of_view in _views(heats, _slide_files(dataset, slides), options):
             files[slide] = _write_slide(folder, names[slide], heats[slide], view)
-            remarks[slide] += [_UNIFORM] * heats[slide].has_uniform_attention
-            remarks[slide] += [remark] * bool(remark) + [_NO_PIXELS] * (view.pixels_per_unit is None)
+            if heats[slide].has_uniform_attention:
+                remarks[slide].append(_UNIFORM)
+            remarks[slide] += of_view
+            if view.pixels_per_unit is None:
+                remarks[slide].append(_NO_PIXELS)
         figures = []
         for slide, row in zip(dataset.ids, rows, strict=True):
             predicted = row["predicted"]
@@ -114,9 +117,11 @@ def _heats(
     heats = {}
     for item, side in sides.items():
         slide, xy = dataset.ids[item], placed[item].corners(side)
-        measures = model.patch_values(dataset.array(item), rows[item]["predicted"])
+        measures = patch_values(
+            model.predictors, dataset.array(item), model.card.classes.index(rows[item]["predicted"])
+        )
         top = np.argsort(-next(iter(measures.values())), kind="stable")[:TOP_PATCHES].tolist()
-        request = Request(xy[top], side, xy.max(axis=0), placed[item].unit == "micrometre", mpps[slide])
+        request = ViewRequest(xy[top], side, xy.max(axis=0), placed[item].unit == "micrometre", mpps[slide])
         heats[slide] = _Heat(xy, measures, top, request)
     return heats
 
@@ -134,22 +139,20 @@ def _slide_files(dataset: Dataset, folder: Path | None) -> dict[str, Path]:
 
 
 def _views(
-    heats: Mapping[str, _Heat], files: Mapping[str, Path], address: str | None
-) -> Iterator[tuple[str, View, str | None]]:
+    heats: Mapping[str, _Heat], files: Mapping[str, Path], options: SlideOptions
+) -> Iterator[tuple[str, View, list[str]]]:
+    """Each slide's view, with remarks on it."""
     for slide in heats.keys() - files.keys():
-        yield slide, view_without_slide(heats[slide].request), _NO_SLIDE
-    if tasks := {slide: (files[slide], heat.request) for slide, heat in heats.items() if slide in files}:
-        prepare_ray(address)
-        with (
-            TemporaryDirectory(prefix="histotune-") as scratch,
-            chatter_to(Path(scratch, LOG_FILE)),
-            slide_workers(len(tasks), address) as workers,
-        ):
-            for slide, view in workers.each(view_slide, tasks):
+        yield slide, view_without_slide(heats[slide].request), [_NO_SLIDE]
+    if jobs := [SlideJob(slide, files[slide], heat.request) for slide, heat in heats.items() if slide in files]:
+        executor = choose_executor(options.address, options.local)
+        needs = Needs(MEMORY_PER_WORKER, request=ResourceRequest(gpus=0))
+        with TemporaryDirectory(prefix="histotune-") as scratch, logging_to(Path(scratch, WORKER_LOG_FILE)), executor:
+            for slide, view in map_slides(executor, view_slide, jobs, needs):
                 if isinstance(view, BadFileError):
-                    yield slide, view_without_slide(heats[slide].request), f"had a slide file that {view}"
+                    yield slide, view_without_slide(heats[slide].request), [f"had a slide file that {view}"]
                 else:
-                    yield slide, view, None
+                    yield slide, view, []
 
 
 def _write_slide(folder: Path, name: str, heat: _Heat, view: View) -> dict[str, Any]:

@@ -17,7 +17,7 @@ class Skipped:
 
 
 @dataclass
-class Findings:
+class ImportLog:
     """Problems stop the import, all in one error. What was skipped, and the notes, stay with the dataset."""
 
     problems: list[str] = field(default_factory=list)
