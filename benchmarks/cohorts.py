@@ -1,4 +1,4 @@
-"""Small cohorts drawn from TCGA lung, with the other patients left out to say what a winner is really worth."""
+"""Small cohorts drawn from TCGA, with the other patients left out to say what a winner is really worth."""
 
 import os
 from dataclasses import dataclass, replace
@@ -11,8 +11,12 @@ from histotune.data_io.ingest import ingest_features
 from histotune.data_io.writer import Item, write_dataset
 from histotune.models.fitting import apply
 from histotune.search.compute.assignment import Assignment
+from histotune.search.compute.jobs import TrainingJob, out_of_fold, run_jobs
+from histotune.search.compute.local import LocalExecutor
 from histotune.search.planning.plan import make_plan
-from histotune.search.stats.predictions import Predictions, Scoring
+from histotune.search.planning.resources import ResourceRequest
+from histotune.search.stats.predictions import Predictions
+from histotune.search.stats.scoring import Scoring
 from histotune.spaces.loading import load_space
 
 MODELS_SCORED = 5
@@ -30,6 +34,13 @@ def lung_dataset(work):
     path, source = Path(work, "lung"), Path(os.environ["HISTOTUNE_DATA"], "tcga_lung")
     if not path.exists():
         ingest_features(source / "features", path, labels=source / "labels.csv", label_column="oncotree_code")
+    return Dataset(path)
+
+
+def organ_dataset(work, organ, target):
+    path, source = Path(work, f"{organ}-{target}"), Path(os.environ["HISTOTUNE_DATA"], "tcga", organ)
+    if not path.exists():
+        ingest_features(source / "features", path, labels=source / "clinical.csv", label_column=target)
     return Dataset(path)
 
 
@@ -51,55 +62,56 @@ def stretched(lung, path, slides=300):
 
 @dataclass
 class SmallCohort:
-    lung: Dataset
+    whole: Dataset
     dataset: Dataset
     left_out: np.ndarray
 
-    def score_left_out(self, space, config, metric, models=MODELS_SCORED):
-        """The mean score of the config's first few models on the left-out patients, and their ensemble's."""
+    def predict_left_out(self, space, config, models=MODELS_SCORED):
+        """The config's first few models' recalibrated logits for the left-out items, and the plan behind them."""
         plan = make_plan(load_space(space), self.dataset)
         assignment = Assignment.of(plan)
-        assignment = replace(assignment, context=replace(assignment.context, keep_weights=True))
-        recipe, cohort = (
-            plan.space.recipe(config),
-            Scoring.of(self.lung.labels, self.lung.patients, "slide", 15),
-        )
-        logits = [
-            apply(recipe, progress.weights, 2, self.lung, self.left_out, "cpu").logits
-            for progress in assignment.train(config, slice(models))
-        ]
+        job = TrainingJob(replace(assignment, splits=assignment.splits[:models]), config)
+        (members,) = run_jobs(LocalExecutor(), [job], replace(plan.needs, request=ResourceRequest(cpus=1)))
+        recalibration, recipe = plan.scoring.recalibration(out_of_fold(plan, members)), plan.space.recipe(config)
+        logits = (apply(recipe, member.weights, 2, self.whole, self.left_out, "cpu").logits for member in members)
+        return [recalibration(one) for one in logits], plan
 
-        def score(members):
-            predictions = Predictions.gather((number, self.left_out, one) for number, one in enumerate(members))
-            return cohort.cases(predictions).summary([metric]).metrics[metric]
+    def left_out_cases(self, logits, plan):
+        """A split for each array of logits, scored as the plan's own patients are."""
+        patients = np.unique(self.whole.patients, return_inverse=True)[1]
+        scoring = Scoring(self.whole.labels, patients, plan.scoring.by_patient, plan.scoring.rules)
+        return scoring.cases(Predictions.gather((number, self.left_out, one) for number, one in enumerate(logits)))
 
-        return score(logits), score([np.mean(logits, axis=0)])
+    def score_left_out(self, space, config, metrics, models=MODELS_SCORED):
+        """The mean scores of the config's first few models on the left-out patients."""
+        return self.left_out_cases(*self.predict_left_out(space, config, models)).summary(metrics).metrics
 
 
-def draw_patients(lung, patients, seed, shuffle_labels=False):
-    """Equally many patients of each class, and their labels."""
-    random = np.random.default_rng([patients, seed])
-    label_of = dict(zip(lung.patients, lung.labels, strict=True))
+def draw_patients(whole, patients, seed, shuffle_labels=False, share=0.5):
+    """Patients of whom `share` are of the second class, and their labels."""
+    random, second = np.random.default_rng([patients, seed]), round(share * patients)
+    label_of = dict(zip(whole.patients, whole.labels, strict=True))
     by_class = [[name for name, label in label_of.items() if label == wanted] for wanted in (0, 1)]
-    chosen = np.concatenate([random.choice(names, patients // 2, replace=False) for names in by_class])
+    sizes = zip(by_class, (patients - second, second), strict=True)
+    chosen = np.concatenate([random.choice(names, size, replace=False) for names, size in sizes])
     labels = [label_of[name] for name in chosen]
     return chosen, random.permutation(labels) if shuffle_labels else labels
 
 
-def draw_cohort(lung, patients, seed, path, shuffle_labels=False):
+def draw_cohort(whole, patients, seed, path, shuffle_labels=False, share=0.5):
     """Some patients with all their slides, as a dataset."""
-    chosen, labels = draw_patients(lung, patients, seed, shuffle_labels)
+    chosen, labels = draw_patients(whole, patients, seed, shuffle_labels, share)
     label_of = dict(zip(chosen, labels, strict=True))
-    inside = np.isin(lung.patients, chosen)
+    inside = np.isin(whole.patients, chosen)
     if not path.exists():
         items = (
             Item(
-                lung.ids[item],
-                str(lung.patients[item]),
-                lung.classes[label_of[lung.patients[item]]],
-                lung.array(item),
+                whole.ids[item],
+                str(whole.patients[item]),
+                whole.classes[label_of[whole.patients[item]]],
+                whole.array(item),
             )
             for item in np.flatnonzero(inside)
         )
-        write_dataset(path, "bags", items)
-    return SmallCohort(lung, Dataset(path), np.flatnonzero(~inside))
+        write_dataset(path, "bags", items, classes=whole.classes)
+    return SmallCohort(whole, Dataset(path), np.flatnonzero(~inside))

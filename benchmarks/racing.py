@@ -48,7 +48,7 @@ def one_seed(lung, sampler, seed, folder):
 
     def worth(trial):
         if (key := json.dumps(trial.config)) not in scored:
-            scored[key] = cohort.score_left_out(SPACE | {"seed": seed}, trial.config, "accuracy")[0]
+            scored[key] = cohort.score_left_out(SPACE | {"seed": seed}, trial.config, ["accuracy"])["accuracy"]
         return scored[key]
 
     # Random pruning stops as many trials as racing did, at the same points, but picks them blindly. It is

@@ -24,6 +24,7 @@ Classes = Annotated[str | None, Option(metavar="A,B", help="The classes to keep.
 Splits = Annotated[Path | None, Option(help="A table of provided splits, or a folder of them.")]
 DropLeaked = Annotated[bool, Option("--drop-leaked", help="Keep a patient who is on two sides on one only.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Record unreadable files and go on.")]
+PatientPattern = Annotated[str | None, Option(metavar="REGEX", help="Finds the patient in a file name.")]
 BagPerPatient = Annotated[bool, Option("--bag-per-patient", help="Join each patient's slides.")]
 Mpp = Annotated[
     str | None,
@@ -37,6 +38,7 @@ def _shared_options(
     id_column: Column = None,
     label_column: Column = None,
     patient_column: Column = None,
+    patient_pattern: PatientPattern = None,
     site_column: Column = None,
     classes: Classes = None,
     splits: Splits = None,
@@ -77,7 +79,6 @@ def features(
 def images(
     source: Source,
     out: Out,
-    patient_pattern: Annotated[str | None, Option(help="A regular expression for the patient in a file name.")] = None,
     max_side: Annotated[int | None, Option(help="Scale larger images down to this. 0 keeps every pixel.")] = None,
     **shared: Any,
 ) -> None:
@@ -87,9 +88,7 @@ def images(
 
     max_side = DEFAULT_MAX_SIDE if max_side is None else max_side
     with Meter("files") as meter:
-        dataset = ingest_images(
-            source, out, patient_pattern=patient_pattern, max_side=max_side, on_progress=meter, **shared
-        )
+        dataset = ingest_images(source, out, max_side=max_side, on_progress=meter, **shared)
     _describe(dataset, out)
 
 
@@ -180,10 +179,15 @@ def slide_progress(meter: Meter) -> Callable[..., None]:
 
 
 def _describe(dataset: "Dataset", path: Path, advice: str | None = None) -> None:
+    from ..data_io.patient_hints import unknown_patients
+
     print_dataset(dataset.summary())
     if advice:
         print(advice)
     if not dataset.classes:
+        return
+    if not dataset.has_patients:
+        print(f"\n{unknown_patients(dataset)}")
         return
     own_splits = ["--set", "evaluation.splits=null"] if dataset.kind == "bags" and dataset.has_own_splits else []
     run = Path("runs", dataset.path.name)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..data_io.errors import counted
+from ..search.terms import Terms
 from .progress import Meter, duration
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def print_dataset(summary: Mapping[str, Any]) -> None:
     width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
-    print(f"{counted(summary['items'], summary['kind'][:-1])}{width}, {counted(summary['patients'], 'patient')}")
+    patients = f", {counted(summary['patients'], 'patient')}" if summary["patients_known"] else ""
+    print(f"{counted(summary['items'], summary['kind'][:-1])}{width}{patients}")
     print("Classes:", ", ".join(f"{name} {count}" for name, count in summary["classes"].items()) or "none")
     print(f"Fingerprint: {summary['fingerprint']}")
     for note in summary["notes"]:
@@ -49,7 +51,7 @@ def show_update(meter: Meter, update: "Update") -> None:
     elif trial.state == "running":
         meter(done, update.total)
     elif trial.state == "complete":
-        scores = ", ".join(f"{name} {trial.metrics[name]:.3f}" for name in update.objectives)
+        scores = ", ".join(f"{update.terms.title(name)} {trial.metrics[name]:.3f}" for name in update.objectives)
         meter(done, update.total, f"trial {trial.number}: {scores} ({_choices(trial)})")
     else:
         meter(done, update.total, f"trial {trial.number} {trial.state}: {trial.cause}")
@@ -64,9 +66,9 @@ def print_status(status: "Status", top: int) -> None:
     )
     if leaders := status.leaders(top):
         shown = list(dict.fromkeys([*about.space["objective"], "accuracy", "ece"]))
-        print("\nValidation scores, mean ± deviation over splits:")
+        print(f"\nValidation, {status.terms}. Mean ± deviation over splits:")
         rows = [[str(trial.number), *(_score(trial, name) for name in shown), _choices(trial)] for trial in leaders]
-        print_table([["trial", *shown, "choices"], *rows])
+        print_table([["trial", *map(status.terms.title, shown), "choices"], *rows])
     if status.front:
         print("Pareto front: trial " + ", ".join(str(trial.number) for trial in status.front))
     for cause, count in Counter(trial.cause for trial in status.trials if trial.state == "failed").most_common():
@@ -82,7 +84,7 @@ def print_dry_run(dry: "DryRun") -> None:
     print(f"{space.source} on {dataset.path.name} ({len(dataset)} {kind})")
     print(
         f"{space.trials} trials ({dry.finished} finished), {dry.at_once} at once, {settings.sampler} sampler, "
-        f"objective {' and '.join(settings.objective)}"
+        f"objective {' and '.join(settings.objective)}, {dry.plan.terms}"
     )
     print(
         f"{len(dry.plan.folds)} split(s), {settings.evaluation.scheme} by {settings.evaluation.group_by} "
@@ -94,13 +96,26 @@ def print_dry_run(dry: "DryRun") -> None:
     print("Nothing was written. Repeat the command without --dry-run to start.")
 
 
-def print_scores(metrics: Mapping[str, float], intervals: Mapping[str, Sequence[float]], ece_floor: float) -> None:
+def print_scores(
+    metrics: Mapping[str, float],
+    intervals: Mapping[str, Sequence[float]],
+    ece_floor: float,
+    terms: Terms,
+    threshold: float | None,
+) -> None:
     remarks = {"ece": f"perfect calibration would score about {ece_floor:.3f}"}
     rows = [
-        [name, f"{value:.4f}", f"{intervals[name][0]:.4f} to {intervals[name][1]:.4f}", remarks.get(name, "")]
+        [
+            terms.title(name),
+            f"{value:.4f}",
+            f"{intervals[name][0]:.4f} to {intervals[name][1]:.4f}",
+            remarks.get(name, ""),
+        ]
         for name, value in metrics.items()
     ]
     print_table([["metric", "score", "95% interval", ""], *rows])
+    if threshold is not None:
+        print(f"{terms.scored.capitalize()}s are called {terms.positive} above a risk of {threshold:.2f}.")
 
 
 def _score(trial: "Trial", name: str) -> str:

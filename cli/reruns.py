@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .. import search as api
+from ..data_io.errors import counted
 from ..search import cluster as remote
 from .options import (
     Address,
@@ -62,16 +63,18 @@ def rerun(
 
 
 def _print_final(final: "Final") -> None:
-    metrics = final.metrics
+    metrics, terms = final.metrics, final.terms
     models = f"an ensemble of {metrics['members']} models" if metrics["members"] > 1 else "one model"
-    print(f"\n{final.path}: {models}{' (synthetic data)' if metrics['synthetic'] else ''}")
+    print(f"\n{final.path}: {models}{' (synthetic data)' if metrics['synthetic'] else ''}, {terms}")
     for name in metrics["objective"]:
         before = (metrics["trial_validation"] or {}).get(name)
         in_search = "" if before is None else f" (in the search: {before:.4f})"
-        print(f"Validation {name}: {metrics['validation'][name]:.4f}{in_search}")
-    if "test" in metrics:
-        print(f"Test part, {metrics['test_patients']} patients:")
-        print_scores(metrics["test"], metrics["test_intervals"], metrics["test_ece_floor"])
+        print(f"Validation {terms.title(name)}: {metrics['validation'][name]:.4f}{in_search}")
+    if part := next((name for name in ("test", "optimistic") if name in metrics), None):
+        title = "Test part" if part == "test" else "Optimistic scores"
+        print(f"{title}, {counted(metrics[f'{part}_patients'], terms.unit)}:")
+        scores = metrics[part], metrics[f"{part}_intervals"], metrics[f"{part}_ece_floor"]
+        print_scores(*scores, terms, metrics["threshold"])
     else:
         print("There is no test part. Report the search's corrected estimate, not the validation score.")
     if final.model_uri:

@@ -80,6 +80,7 @@ def search(
     data: Annotated[list[Path], Option(help="The dataset. Repeat it to choose among datasets of the same slides.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume.")],
     trials: Annotated[int | None, Option(help="How many trials in all. A larger number extends the run.")] = None,
+    positive: Annotated[str | None, Option(metavar="CLASS", help="The positive one of two classes.")] = None,
     time_budget: Annotated[
         timedelta | None, Option(parser=_time_span, metavar="2h", help="Stop after this long.")
     ] = None,
@@ -97,6 +98,7 @@ def search(
     """Search a space on a dataset."""
     shared = {
         "trials": trials,
+        "positive": positive,
         "overrides": overrides or (),
         "parallel": parallel,
         "cpus": cpus,

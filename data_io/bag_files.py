@@ -20,7 +20,7 @@ from .torch_files import as_numpy, load_tensors
 MAX_BAG_VALUES = 2**31 - 1
 _FEATURE_KEYS = ("features", "feats")
 _BEST_COMPRESSION = 1100  # deflate cannot do better than about 1032 to 1
-_TRIDENT_FOLDER = re.compile(r"[\d.]+x_\d+px_\d+px_overlap/(?:slide_)?features_([^/]+)$")
+_TRIDENT_FOLDER = re.compile(r"(\d+(?:\.\d+)?)x_(\d+)px_\d+px_overlap/(?:slide_)?features_([^/]+)$")
 # Many network file systems refuse locks.
 _UNLOCKED = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
 _UNLOCKED.set_file_locking(False, ignore_when_disabled=False)
@@ -35,7 +35,8 @@ def read_bag(path: Path, *, rows: int | None = None) -> Content:
     except InputError as error:
         raise BadFileError(f"is not a table of numbers: {str(error).rstrip('.')}") from error
     if folder := _TRIDENT_FOLDER.search(path.absolute().parent.as_posix()):
-        content = replace(content, provenance={"encoder": folder[1]} | content.provenance)
+        named = {"magnification": float(folder[1]), "patch_size": int(folder[2]), "encoder": folder[3]}
+        content = replace(content, provenance=named | content.provenance)
     return content
 
 
@@ -137,6 +138,7 @@ def _provenance(attributes: dict[str, Any]) -> dict[str, Any]:
     stated = {
         "encoder": _text(attributes.get("encoder", attributes.get("extractor"))),
         "patch_size": int(size) if size else None,
+        "magnification": float(attributes.get("target_magnification") or 0),
         "mpp": round(float(microns) / int(size), 6) if size and microns else None,
     }
     return {key: value for key, value in stated.items() if value}

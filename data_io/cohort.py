@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from .cohort_options import CohortOptions
 from .columns import choose_columns
@@ -14,6 +15,7 @@ from .joins import combine_tables
 from .labels import Annotation, annotate, select_classes
 from .layout import folder_folds, folder_labels
 from .long_table import with_own_columns
+from .patient_hints import patient_like_columns
 from .patients import known_patients, patients_in_names
 from .sources import Source
 from .tables import Table, read_table
@@ -32,12 +34,17 @@ class PlannedItem:
 class Cohort:
     members: list[PlannedItem]
     classes: Sequence[str] = ()
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """What the dataset records of how these were settled."""
 
 
-def unlabelled_cohort(sources: Sequence[Source]) -> Cohort:
-    return Cohort(
-        [PlannedItem(item, tcga_patient(item.path) or item.id, site=tcga_site(item.path)) for item in sources]
-    )
+def unlabelled_cohort(sources: Sequence[Source], patient_pattern: str | None = None) -> Cohort:
+    if patient_pattern:
+        known = patients_in_names(sources, patient_pattern)
+    else:
+        known = {source.id: patient for source in sources if (patient := tcga_patient(source.path))}
+    members = [PlannedItem(item, known.get(item.id, item.id), site=tcga_site(item.path)) for item in sources]
+    return Cohort(members, provenance={"patients_known": len(known) == len(sources)})
 
 
 def plan_cohort(
@@ -49,7 +56,7 @@ def plan_cohort(
     if options.splits:
         with log.collecting():
             folds = read_folds(options.splits, options.columns, index)
-    table, named = label_table(options, index), options.columns
+    table, named, columns = label_table(options, index), options.columns, None
     if table and own_table:
         table, id_column = with_own_columns(table, own_table, named, index)
         named = replace(named, id=id_column)
@@ -63,7 +70,12 @@ def plan_cohort(
         annotations = folder_labels(sources, named)
     annotations, classes = select_classes(annotations, options.classes, log)
     kept = [source for source in sources if source.id in annotations]
-    patients = _patients(kept, annotations, options, log)
+    known = _patients(kept, annotations, options, log)
+    patients = {source.id: known.get(source.id, source.id) for source in kept}
+    provenance: dict[str, Any] = {"patients_known": len(known) == len(kept), "classes_given": bool(options.classes)}
+    if table and columns and len(known) < len(kept):
+        used = (columns.patient, columns.site)
+        provenance["patient_like_columns"] = patient_like_columns(table, columns.id, columns.label, used)
     sites = _sites(kept, annotations, patients, log)
     sides = assign_sides(folds or folder_folds(kept), index, patients, options.drop_leaked, log)
     members = [
@@ -76,7 +88,7 @@ def plan_cohort(
         )
         for item in kept
     ]
-    return Cohort(members, classes)
+    return Cohort(members, classes, provenance)
 
 
 def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
@@ -91,18 +103,22 @@ def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
 def _patients(
     sources: Sequence[Source], annotations: Mapping[str, Annotation], options: CohortOptions, log: ImportLog
 ) -> dict[str, str]:
-    stated = {source.id: annotations[source.id].patient for source in sources}
+    """Of the items whose patient is known."""
+    if options.patient_pattern and options.columns.patient:
+        raise InputError("--patient-pattern and --patient-column both give the patient. Keep one.")
     if options.patient_pattern:
-        stated = patients_in_names(sources, options.patient_pattern)
-    known = known_patients(sources, stated, log)
-    if options.bag_per_patient and not known:
-        raise InputError("--bag-per-patient needs patients, and nothing gives them. Name their --patient-column.")
-    patients = {source.id: known.get(source.id, source.id) for source in sources}
+        known = patients_in_names(sources, options.patient_pattern)
+    else:
+        known = known_patients(sources, {source.id: annotations[source.id].patient for source in sources}, log)
     if options.bag_per_patient:
-        labelled = Counter(patient for patient, _ in {(patients[item], annotations[item].label) for item in patients})
+        if len(known) < len(sources):
+            raise InputError(
+                "--bag-per-patient needs every item's patient. Name their --patient-column or --patient-pattern."
+            )
+        labelled = Counter(patient for patient, _ in {(known[item], annotations[item].label) for item in known})
         if mixed := sorted(patient for patient, labels in labelled.items() if labels > 1):
             raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")
-    return patients
+    return known
 
 
 def _sites(
@@ -115,5 +131,5 @@ def _sites(
             log.notes.append("Sites come from TCGA barcodes.")
     unknown = [item for item, site in sites.items() if not site]
     if 0 < len(unknown) < len(sites):
-        log.notes.append(f"Sites cannot be held out, because none is given for {listing(unknown, 3)}.")
+        log.notes.append(f"No site is given for {listing(unknown, 3)}.")
     return sites

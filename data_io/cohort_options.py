@@ -19,6 +19,8 @@ class CohortKeywords(TypedDict, total=False):
     id_column: str | None
     label_column: str | None
     patient_column: str | None
+    patient_pattern: str | None
+    """A regular expression that finds the patient in a file name."""
     site_column: str | None
     classes: str | Sequence[str] | None
     """Selects and orders the labels."""
@@ -56,5 +58,6 @@ class CohortOptions:
             classes=classes,
             splits=Path(splits).expanduser() if splits else None,
             drop_leaked=given.get("drop_leaked", False),
+            patient_pattern=given.get("patient_pattern"),
             bag_per_patient=bag_per_patient,
         )

@@ -17,6 +17,7 @@ from .array_file import MappedArrays
 from .coordinates import Coordinates
 from .errors import InputError, counted, listing
 from .hashing import content_hash, fingerprint
+from .ids import name_patients
 from .import_log import Skipped
 from .table_file import fold_columns, read_arrow
 
@@ -88,9 +89,21 @@ class Dataset:
         return np.array(self.items["patient"].to_pylist())
 
     @cached_property
+    def has_patients(self) -> bool:
+        """Whether every item's patient is known. Where one is not, `patients` has the item's own id."""
+        if "patients_known" in self.provenance:
+            return self.provenance["patients_known"]
+        return bool(self.provenance.get("bag_per_patient")) or name_patients(self.ids, self.patients.tolist())
+
+    @cached_property
+    def stated_sites(self) -> NDArray[np.str_]:
+        """Each item's hospital, empty where it is unknown."""
+        return np.array([site or "" for site in self.items["site"].to_pylist()])
+
+    @cached_property
     def sites(self) -> NDArray[np.str_] | None:
         """Each item's hospital, or None unless all are known."""
-        return None if self.items["site"].null_count else np.array(self.items["site"].to_pylist())
+        return None if self.items["site"].null_count else self.stated_sites
 
     @cached_property
     def labels(self) -> Indices:
@@ -151,6 +164,7 @@ class Dataset:
             "kind": self.kind,
             "items": len(self),
             "patients": len(set(self.patients)),
+            "patients_known": self.has_patients,
             "sites": None if self.sites is None else len(set(self.sites)),
             "classes": {name: labels[name] for name in self.classes},
             "folds": len(self.folds),
@@ -167,8 +181,8 @@ class Dataset:
             yield "The data is synthetic."
         if self.provenance.get("bag_per_patient"):
             yield "Each bag joins the slides of one patient."
-        elif self.patients.tolist() == self.ids:
-            yield "No patient ids are known, so each item is its own patient."
+        elif not self.has_patients:
+            yield "No patient ids are known."
         yield from self._import_notes
         for reason, number in Counter(entry.reason for entry in self.skipped).items():
             examples = listing((entry.id for entry in self.skipped if entry.reason == reason), most=3)

@@ -25,3 +25,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {plural or f'{noun}s'}"
+
+
+def item_noun(kind: str) -> str:
+    return "slide" if kind == "bags" else "image"

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 _SLIDE_SUFFIXES = "svs|ndpi|mrxs|scn|vsi|vms|vmu|bif|czi|dcm|isyntax|svslide|qptiff"
@@ -113,3 +113,27 @@ def _single(found: list[str], rule: str | None = None) -> Match:
 def _tails(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def only_repeat_names(ids: Sequence[str], patients: Sequence[str]) -> bool:
+    """Whether each item's "patient" is just its own file name, which says nothing of who shares a patient."""
+
+    def file_name(text: str) -> str:
+        return whole_number(bare_id(text).replace("\\", "/").rpartition("/")[2]).casefold()
+
+    names = zip(map(file_name, ids), map(file_name, patients), strict=True)
+    is_own = all(patient in (name, name.partition(".")[0]) for name, patient in names)
+    return is_own and len(set(patients)) == len(patients)
+
+
+def divided_tcga_patients(paths: Iterable[str], patients: Iterable[str]) -> list[str]:
+    """The patients of TCGA barcodes whose items are given to more than one patient."""
+    given: dict[str | None, set[str]] = defaultdict(set)
+    for path, patient in zip(paths, patients, strict=True):
+        given[tcga_patient(path)].add(patient)
+    return sorted(barcode for barcode, names in given.items() if barcode and len(names) > 1)
+
+
+def name_patients(ids: Sequence[str], patients: Sequence[str]) -> bool:
+    """Whether these are real patient ids, for files that do not record where theirs came from."""
+    return not only_repeat_names(ids, patients) or all(patient == tcga_patient(patient) for patient in patients)

@@ -19,6 +19,7 @@ from .import_log import ImportLog, Skipped
 from .patient_bags import one_bag_per_patient
 from .progress import OnProgress
 from .reading import read_ahead
+from .scales import describe_scale
 from .sources import BadFileError, Content, Source
 from .writer import Item, write_dataset
 
@@ -47,6 +48,7 @@ class Importer:
 
     def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
         """`options` are those of `write_dataset`."""
+        self.provenance |= cohort.provenance
         deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.log.problems else float("inf")
         members = self._survey(cohort.members, deadline) if self.kind == "bags" and not self.uniform else cohort.members
         if self.bag_per_patient:
@@ -78,7 +80,8 @@ class Importer:
         for key in ("width", "encoder"):
             traits = self._majority(traits, key)
         self._dtype = np.result_type(np.float16, *{found["dtype"] for _, found in traits})
-        for key in ("encoder", "patch_size", "mpp"):
+        self._require_one_scale(traits)
+        for key in ("encoder", "patch_size", "mpp", "magnification"):
             self._record(key, {found[key] for _, found in traits if key in found})
         return [member for member, _ in traits]
 
@@ -108,6 +111,18 @@ class Importer:
             if found.get(key, usual) != usual:
                 self._reject(member, f"has the {key} {found[key]}, against {usual} in {counted(votes[usual], 'bag')}")
         return [(member, found) for member, found in traits if found.get(key, usual) == usual]
+
+    def _require_one_scale(self, traits: list[tuple[PlannedItem, dict[str, Any]]]) -> None:
+        """Each scale is a cohort of its own, so --skip-bad must not choose among them."""
+        examples: dict[str, str] = {}
+        for member, found in traits:
+            if scale := describe_scale(found):
+                examples.setdefault(scale, member.source.place)
+        if len(examples) > 1:
+            scales = listing(f"{scale} (such as {place})" for scale, place in examples.items())
+            self.log.problems.append(
+                f"The features were extracted at several scales: {scales}. Give the folder of one."
+            )
 
     def _record(self, key: str, stated: set[Any]) -> None:
         if len(stated) > 1:

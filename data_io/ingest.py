@@ -62,7 +62,6 @@ def ingest_images(
     out: Location,
     *,
     skip_bad: bool = False,
-    patient_pattern: str | None = None,
     max_side: int | None = DEFAULT_MAX_SIDE,
     synthetic: bool = False,
     on_progress: OnProgress | None = None,
@@ -70,13 +69,10 @@ def ingest_images(
 ) -> Dataset:
     """Decode a folder of images into the new dataset `out`. Shared options are as in `ingest_features`.
 
-    `patient_pattern` is a regular expression that finds the patient in a file name. Images with a side
-    longer than `max_side` are scaled down to it; None or 0 keeps every pixel.
+    Images with a side longer than `max_side` are scaled down to it; None or 0 keeps every pixel.
     """
-    options = replace(CohortOptions.of(cohort_keywords), patient_pattern=patient_pattern)
+    options = CohortOptions.of(cohort_keywords)
     log, sources = ImportLog(), []
-    if patient_pattern and options.columns.patient:
-        log.problems.append("--patient-pattern and --patient-column both give the patient. Keep one.")
     with log.collecting():
         if max_side is not None and max_side < 0:
             raise InputError(f"--max-side {max_side} is negative. Give a length in pixels, or 0 for no limit.")

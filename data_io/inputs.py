@@ -26,6 +26,7 @@ def open_inputs(
     max_side: int | None = DEFAULT_MAX_SIDE,
     white_level: int | None = None,
     bag_per_patient: bool = False,
+    patient_pattern: str | None = None,
     on_progress: OnProgress | None = None,
 ) -> Iterator[Dataset]:
     """Open a stored dataset, a folder of feature files or images, or one such file.
@@ -37,6 +38,10 @@ def open_inputs(
     path = Path(path).expanduser()
     if (path / DESCRIPTION_FILE).is_file():
         dataset = Dataset(path)
+        if patient_pattern:
+            raise InputError(
+                f"{path} is a dataset, whose patients were settled by `ingest`. Leave out --patient-pattern."
+            )
         if dataset.kind != kind:
             raise InputError(f"{path} is a dataset of {dataset.kind}, but this model takes {kind}.")
         if white_level and (stored := dataset.provenance.get("white_level")) not in (None, white_level):
@@ -53,6 +58,12 @@ def open_inputs(
         sources = find_images(path, partial(read_image, max_side=max_side), log)
         sources, white_level = on_one_scale(sources, white_level)
         provenance = {"max_side": max_side, "white_level": white_level}
+    cohort = unlabelled_cohort(sources, patient_pattern)
+    if bag_per_patient and not cohort.provenance["patients_known"]:
+        raise InputError(
+            f"The model takes one bag for each patient, and nothing says whose slides {path} holds. Give "
+            "--patient-pattern, which is '.+' if each file holds all of one patient's slides."
+        )
     importer = Importer(
         kind,
         log,
@@ -63,4 +74,4 @@ def open_inputs(
         bag_per_patient=bag_per_patient,
     )
     with TemporaryDirectory(prefix="histotune-") as scratch:
-        yield importer.write(unlabelled_cohort(sources), Path(scratch) / "inputs")
+        yield importer.write(cohort, Path(scratch) / "inputs")

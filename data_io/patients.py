@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from .errors import InputError, listing
-from .ids import tcga_patient, whole_number
+from .ids import divided_tcga_patients, only_repeat_names, tcga_patient, whole_number
 from .import_log import ImportLog
 from .sources import Source
 
@@ -15,11 +15,14 @@ def patient_key(patient: str) -> str:
     return whole_number(patient).casefold()
 
 
-def known_patients(sources: Sequence[Source], stated: Mapping[str, str | None], log: ImportLog) -> dict[str, str]:
-    """The patient of every item, from `stated` or from TCGA barcodes, or of none."""
-    given = {source.id: patient for source in sources if (patient := stated[source.id])}
+def known_patients(sources: Sequence[Source], column: Mapping[str, str | None], log: ImportLog) -> dict[str, str]:
+    """Each item's patient, from the table's `column` or from TCGA barcodes. Items that have none are left out."""
+    given = {source.id: patient for source in sources if (patient := column[source.id])}
+    if given and only_repeat_names(list(given), list(given.values())):
+        log.notes.append("The patient column only repeats the file names, so it is not used.")
+        given = {}
     if len(given) == len(sources):
-        return _one_spelling(given)
+        return _checked(sources, given, "The patient column")
     barcodes = {source.id: patient for source in sources if (patient := tcga_patient(source.path))}
     # Barcodes fill the gaps of a column only if it calls patients by them too.
     agree = all(barcodes.get(item, patient).casefold() == patient.casefold() for item, patient in given.items())
@@ -33,23 +36,33 @@ def known_patients(sources: Sequence[Source], stated: Mapping[str, str | None], 
     if known:
         log.notes.append("Patient ids come from TCGA barcodes.")
     if known and unknown:
-        log.notes.append(f"These items have no patient id, so each is its own patient: {listing(unknown, 3)}.")
+        log.notes.append(f"These items have no patient id: {listing(unknown, 3)}.")
     return _one_spelling(known)
 
 
-def patients_in_names(sources: Sequence[Source], pattern: str) -> dict[str, str | None]:
+def patients_in_names(sources: Sequence[Source], pattern: str) -> dict[str, str]:
     try:
         expression = re.compile(pattern)
     except re.error as error:
         raise InputError(f"--patient-pattern {pattern} is not a regular expression: {error}.") from error
-    patients: dict[str, str | None] = {}
+    patients: dict[str, str] = {}
     for source in sources:
         found = expression.search(source.path.rpartition("/")[2]) or expression.search(source.path)
-        patients[source.id] = found and next(filter(None, found.groups()), found[0])
+        patients[source.id] = next(filter(None, found.groups()), found[0]) if found else ""
     if missed := [item for item, patient in patients.items() if not patient]:
         raise InputError(
             f"--patient-pattern {pattern} finds no patient in {listing(missed, 5)}. It must match every file "
             "name; join alternatives with |."
+        )
+    return _checked(sources, patients, f"--patient-pattern {pattern}")
+
+
+def _checked(sources: Sequence[Source], stated: Mapping[str, str], origin: str) -> dict[str, str]:
+    patients = _one_spelling(stated)
+    if divided := divided_tcga_patients((one.path for one in sources), (patients[one.id] for one in sources)):
+        raise InputError(
+            f"{origin} gives several patients for {listing(divided, 5)}, although a TCGA barcode names one. "
+            "Take patients from the barcodes with --patient-pattern 'TCGA-..-....', or name another --patient-column."
         )
     return patients
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ..data_io.dataset import Indices
 
 
-def stratified_positions(labels: Indices, patients: NDArray[np.str_], *seed: int) -> NDArray[np.float64]:
+def stratified_positions(labels: Indices, patients: NDArray[np.str_] | Indices, *seed: int) -> NDArray[np.float64]:
     """A random position in [0, 1) for each item, shared by a patient's items.
 
     Each class's patients are spaced evenly, so any interval holds its share of every class, to within

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from .logistic import logistic_regressions
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 ECE_BINS = 15
@@ -28,7 +30,8 @@ def mean_of_defined(values: Floats, axis: int) -> Floats:
 class Scores:
     """`Scores(...)[metric]` has one value per row of `weights`, NaN where the metric is undefined.
 
-    With two classes the second is the positive one. `models` numbers the model that made each prediction.
+    `models` numbers the model that made each prediction, and `positive` is the positive one of two classes.
+    `predicted` replaces the likeliest classes, and `ranking` the probabilities for the metrics that only rank.
     """
 
     def __init__(
@@ -38,6 +41,10 @@ class Scores:
         weights: Floats | None = None,
         bins: int = ECE_BINS,
         models: Integers | None = None,
+        *,
+        positive: int = 1,
+        predicted: Integers | None = None,
+        ranking: Floats | None = None,
     ) -> None:
         self._labels = labels
         self._probabilities = probabilities
@@ -45,9 +52,11 @@ class Scores:
         self._weights = np.ones((1, len(labels))) if weights is None else np.asfortranarray(weights)
         self._bins = bins
         self._classes = probabilities.shape[1]
-        self._positive_classes = [1] if self._classes == 2 else range(self._classes)
+        self._positive_classes = [positive] if self._classes == 2 else range(self._classes)
         self._models = np.zeros_like(labels) if models is None else models
-        self._predicted = probabilities.argmax(axis=1)
+        self._positive = positive
+        self._predicted = probabilities.argmax(axis=1) if predicted is None else predicted
+        self._ranking = probabilities if ranking is None else ranking
 
     def __getitem__(self, metric: str) -> Floats:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -72,7 +81,7 @@ class Scores:
 
     def _ece(self) -> Floats:
         confidence = self._probabilities.max(axis=1)
-        gaps = (self._predicted == self._labels) - confidence
+        gaps = (self._probabilities.argmax(axis=1) == self._labels) - confidence
         by_bin = self._sum_by(confidence_bins(confidence, self._bins), self._bins, gaps)
         return np.abs(by_bin).sum(axis=1) / self._weights.sum(axis=1)
 
@@ -80,10 +89,34 @@ class Scores:
         return mean_of_defined(self._recall_by_class(), axis=1)
 
     def _sensitivity(self) -> Floats:
-        return self._recall_by_class()[:, 1]
+        return self._recall_by_class()[:, self._positive]
 
     def _specificity(self) -> Floats:
-        return self._recall_by_class()[:, 0]
+        return self._recall_by_class()[:, 1 - self._positive]
+
+    def _ppv(self) -> Floats:
+        return self._precision_by_class()[:, self._positive]
+
+    def _npv(self) -> Floats:
+        return self._precision_by_class()[:, 1 - self._positive]
+
+    def _calibration_slope(self) -> Floats:
+        """Of a logistic regression of the labels on the log-odds. Below 1, the risks are too extreme."""
+        design = np.stack([self._log_odds, np.ones(len(self._labels))], axis=1)
+        return logistic_regressions(design, self._labels == self._positive, self._weights)[:, 0]
+
+    def _calibration_intercept(self) -> Floats:
+        """Of that regression with its slope held at 1. Below 0, the risks are too high."""
+        ones = np.ones((len(self._labels), 1))
+        return logistic_regressions(ones, self._labels == self._positive, self._weights, self._log_odds)[:, 0]
+
+    @cached_property
+    def _log_odds(self) -> Floats:
+        logs = np.log(np.maximum(self._probabilities, np.finfo(np.float64).eps))
+        return logs[:, self._positive] - logs[:, 1 - self._positive]
+
+    def _precision_by_class(self) -> Floats:
+        return np.diagonal(self.confusion, axis1=1, axis2=2) / self.confusion.sum(axis=1)
 
     def _precision(self) -> Floats:
         return self._class_weighted[0]
@@ -134,7 +167,7 @@ class Scores:
         Neighbouring thresholds that hold only negatives are joined, which leaves few for a rare class.
         """
         is_negative = self._labels != positive
-        rank = np.unique(-self._probabilities[:, positive], return_inverse=True)[1]
+        rank = np.unique(-self._ranking[:, positive], return_inverse=True)[1]
         keys, threshold = np.unique(groups * len(rank) + rank, return_inverse=True)
         group, has_positive = keys // len(rank), np.bincount(threshold, ~is_negative) > 0
         is_new = has_positive | np.roll(has_positive, 1) | (np.diff(group, prepend=-1) > 0)

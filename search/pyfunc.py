@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from ..data_io.errors import InputError
 from ..data_io.writer import Item, write_dataset
-from .inference.final_folder import probability_columns
 from .inference.model import FrozenModel
 from .inference.predict import predict_rows
+from .inference.rows import probability_columns
+from .stats.predictions import as_probabilities
 
 
 class _Pyfunc:
@@ -27,8 +28,12 @@ class _Pyfunc:
             return pd.DataFrame(predict_rows(self._model, model_input))
         items = [Item(str(number), str(number), None, self._checked(array)) for number, array in enumerate(model_input)]
         with tempfile.TemporaryDirectory() as scratch:
-            logits = self._model.logits(write_dataset(Path(scratch, "input"), self._model.kind, items))
-        return pd.DataFrame(probability_columns(logits, self._model.card.classes))
+            # Whoever passes arrays has made each bag, so none is a patient's by our guess.
+            dataset = write_dataset(
+                Path(scratch, "input"), self._model.kind, items, provenance={"patients_known": True}
+            )
+            probabilities, card = as_probabilities(self._model.logits(dataset)), self._model.card
+        return pd.DataFrame(probability_columns(probabilities, card.classes, card.rules))
 
     def _checked(self, given: NDArray[Any]) -> NDArray[Any]:
         array = np.asarray(given)

@@ -29,6 +29,8 @@ class Trial:
     flags: list[str] = field(default_factory=list)
     cause: str | None = None
     """Why it failed or was pruned."""
+    pruned_by: int | None = None
+    """The trial that it fell behind in a race."""
     curve: list[tuple[float, dict[str, float]]] = field(default_factory=list)
     """The first split's objectives by the fraction trained, where the task reports them."""
     sampler_values: list[float] | None = None

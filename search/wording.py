@@ -4,10 +4,11 @@ from pathlib import PurePath
 from typing import Any
 
 from ..models.metrics import METRICS
+from .terms import Terms
 
 
-def axis_title(metric: str) -> str:
-    return f"{METRICS[metric].title} ({'higher' if METRICS[metric].sign > 0 else 'lower'} is better)"
+def axis_title(metric: str, terms: Terms) -> str:
+    return f"{terms.title(metric)} ({'higher' if METRICS[metric].sign > 0 else 'lower'} is better)"
 
 
 def shareable(value: Any) -> Any:

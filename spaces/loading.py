@@ -15,7 +15,7 @@ from .tree import KEYWORDS
 from .yaml_file import parse_documents, read_documents
 
 SpaceSource = str | Path | Mapping[str, Any]
-_FREE_TEXT_KEYS = ("label", "origin", "dataset", "extends")
+_FREE_TEXT_KEYS = ("label", "origin", "dataset", "extends", "positive")
 
 
 def load_space(space: SpaceSource, overrides: Sequence[str] = ()) -> Space:

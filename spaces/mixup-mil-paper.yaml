@@ -5,6 +5,7 @@ objective: accuracy
 sampler: grid
 pruning: false
 evaluation:
+  recalibrate: false # the paper scores its models as they were trained
   scheme: repeated_holdout
   splits: 32
   validation: 0.2

@@ -6,6 +6,7 @@ sampler: grid
 pruning: false
 baseline: false
 evaluation:
+  recalibrate: false # the paper scores its models as they were trained
   splits: 3 # each split has its own seed
 model:
   backbone: resnet50.tv_in1k

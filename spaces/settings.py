@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from ..models.config import Config, OneOrMany
-from ..models.metrics import MetricName
+from ..models.metrics import ObjectiveName
 from ..models.scores import ECE_BINS
 
 MAX_TRIALS = 100_000
+EXPORT_FORMAT = 2
 Share = Annotated[float, Field(gt=0, le=0.5)]
 
 
@@ -16,15 +17,17 @@ class Evaluation(Config):
     scheme: Literal["auto", "repeated_holdout", "k_fold", "provided"] = "auto"
     """`auto` is `provided` if the dataset came with validation parts or several folds, else `repeated_holdout`."""
     splits: int | None = Field(default=None, ge=1, le=1000)
-    """By default 32 for MIL and 1 for multi-scale training; 5 under `k_fold`."""
+    """By default 32 for MIL and 5 under `k_fold`. Images get 5, or 1 if that holds out 30 of the rarest class."""
     validation: Share = 0.2
     """The share of patients that a split holds out."""
     test: Literal["auto", "none"] | Share = "auto"
-    """`auto` takes the dataset's own test part, else seals 20% from 100 patients up, else nothing."""
-    group_by: Literal["patient", "site"] = "patient"
-    """What is never on both sides of a split."""
-    score_by: Literal["slide", "patient"] = "slide"
-    """`patient` averages the probabilities of a patient's slides or images before scoring."""
+    """`auto` takes the dataset's own test part, else seals 20% if that holds 30 of the rarest class, else nothing."""
+    group_by: Literal["patient", "site", "item"] = "patient"
+    """What is never on both sides of a split. `item` says that an item without a known patient is its own."""
+    score_by: Literal["auto", "slide", "patient"] = "auto"
+    """`patient` averages a patient's probabilities before scoring. `auto` does so where each has one label."""
+    recalibrate: bool = True
+    """Score trials with the scale and intercept that the final model gets. `false` scores them as they were trained."""
     ece_bins: int = Field(default=ECE_BINS, ge=1, le=1000)
     """The number of equal confidence bins."""
     nested: int | None = Field(default=None, ge=2, le=100)
@@ -34,7 +37,8 @@ class Evaluation(Config):
         if self.scheme == "k_fold":
             return {"validation": "k_fold holds out one fold of `splits`"}
         if self.scheme == "provided":
-            return dict.fromkeys(("splits", "test", "group_by"), "the provided folds settle it")
+            settled = ("splits", "test") if self.group_by == "item" else ("splits", "test", "group_by")
+            return dict.fromkeys(settled, "the provided folds settle it")
         return {}
 
 
@@ -59,13 +63,18 @@ class Origin(Config):
     """A hash of each of the user's own files."""
     fold_winners: tuple[dict[str, Any], ...] = ()
     """Where provided folds overlap: for each fold, the recipe that did best on its own validation part."""
+    is_blind: bool = False
+    """Where provided folds overlap: whether no fold's test labels had a say in the recipe that it is tested with."""
+    format_version: int = 1
 
 
 class Settings(Config):
     task: Literal["mil", "multiscale"] = "mil"
     """Bags of features, or images."""
-    objective: Annotated[tuple[MetricName, ...], OneOrMany] = ("accuracy",)
+    objective: Annotated[tuple[ObjectiveName, ...], OneOrMany] = ("auc",)
     """One metric, or several for a Pareto front."""
+    positive: str | None = None
+    """Of two classes. By default the second of `--classes`, else the obvious one of a known pair, else the rarer."""
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     """How configs are proposed. `grid` takes only `choice`, `int` and `one_of`."""
     pruning: bool = True
@@ -79,9 +88,15 @@ class Settings(Config):
     evaluation: Evaluation = Evaluation()
     origin: Origin | None = None
 
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _class_as_text(cls, positive: object) -> object:
+        """YAML reads the classes 1 and true as a number and a truth value."""
+        return str(positive) if isinstance(positive, int | float) else positive
+
     @field_validator("objective")
     @classmethod
-    def _some_and_distinct(cls, objective: tuple[MetricName, ...]) -> tuple[MetricName, ...]:
+    def _some_and_distinct(cls, objective: tuple[ObjectiveName, ...]) -> tuple[ObjectiveName, ...]:
         if not objective or len(set(objective)) < len(objective):
             raise ValueError("give one metric, or a list of different ones")
         return objective

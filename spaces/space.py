@@ -3,10 +3,10 @@
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -41,6 +41,17 @@ class Space:
     def document(self) -> dict[str, Any]:
         """The space with its settings' defaults written out."""
         return effective(self.settings.model_copy(update={"origin": None})) | self.written_recipe
+
+    @property
+    def written_document(self) -> dict[str, Any]:
+        """The space with only the settings that it names."""
+        return self.settings.model_dump(mode="json", exclude_unset=True, exclude={"origin"}) | self.written_recipe
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    def with_evaluation(self, **changes: Any) -> Self:
+        return self.with_settings(evaluation=self.settings.evaluation.model_copy(update=changes))
 
     @property
     def has_baseline(self) -> bool:

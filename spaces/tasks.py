@@ -10,10 +10,11 @@ from ..models.task import Recipe
 @dataclass(frozen=True)
 class Task:
     recipe: type[Recipe]
-    default_splits: int
+    default_splits: int | None
+    """None for a task so slow that it gets as few as will score its rarest class."""
 
 
 TASKS = {
     "mil": Task(MilRecipe, default_splits=32),
-    "multiscale": Task(MultiscaleRecipe, default_splits=1),
+    "multiscale": Task(MultiscaleRecipe, default_splits=None),
 }

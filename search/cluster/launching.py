@@ -21,11 +21,11 @@ from ...spaces.space import Space
 from ...spaces.yaml_file import dump_documents
 from ..errors import SearchFailed
 from ..final.rerun import DEFAULT_SEEDS, checked_rerun_plan
-from ..planning.datasets import Data, as_list, space_over
+from ..planning.datasets import Data, as_list, open_datasets, space_over
 from ..planning.plan import Plan
 from ..planning.resources import ResourceRequest
 from ..record.status import Status
-from ..study.run import checked_plan
+from ..study.run import as_overrides, checked_plan
 from .control import NodeCount, fetch, local_run, remote_name
 from .head import ORIGINS_FILE
 from .hosts import WORK, Cluster, OnLine
@@ -41,6 +41,7 @@ def search(
     out: Path | str,
     *,
     trials: int | None = None,
+    positive: str | None = None,
     time_budget: timedelta | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
@@ -56,14 +57,13 @@ def search(
     """
     out, request = Path(out).resolve(), ResourceRequest(parallel, cpus, gpus)
     earlier, on_head = local_run(out), _paths_on_head(data)
-    if on_head:
-        plans, spaces = [], [space_over([Path(path).name for path in on_head], space, overrides)]
-    else:
-        plans = [checked_plan(space, data, out, trials, overrides, request)]
-        spaces = [plans[0].space]
+    overrides = as_overrides(overrides, trials, positive)
+    plans = [] if on_head else [checked_plan(space, data, out, overrides, request)]
+    # As it was written: the head settles the rest, under the defaults of the run that it may already have.
+    spaces = [space_over([Path(path).name for path in on_head] or list(open_datasets(data)), space, overrides)]
     budget = time_budget and f"{time_budget.total_seconds():f}s"
-    options = vars(request) | {"trials": trials, "time-budget": budget, "tracking-uri": tracking_uri}
-    config = dump_documents(spaces[0].document).encode()
+    options = vars(request) | {"time-budget": budget, "tracking-uri": tracking_uri}
+    config = dump_documents(spaces[0].written_document).encode()
     command = _RemoteCommand(
         Cluster(cluster), "search", remote_name(out), config, spaces, plans, on_head, options, on_line
     )

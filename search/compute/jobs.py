@@ -1,5 +1,6 @@
 """Trainings outside a race (reruns, site checks, outer folds)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -13,7 +14,9 @@ from ...data_io.progress import OnProgress
 from ...models.fitting import apply
 from ...models.task import Inference, Weights
 from ..errors import SearchFailed
+from ..planning.plan import Plan
 from ..planning.resources import Needs, Slots
+from ..stats.predictions import Predictions
 from .assignment import Assignment
 from .executor import Executor, WorkerDied
 
@@ -70,6 +73,21 @@ def run_jobs(
         if on_progress:
             on_progress(sum(map(len, members)), total)
     return [sorted(of_job, key=lambda member: member.split) for of_job in members]
+
+
+def out_of_fold(plan: Plan, members: Sequence[Member]) -> Predictions:
+    """The validation logits of the members' splits, averaged over their seeds."""
+    by_split: dict[int, list[NDArray[np.float32]]] = defaultdict(list)
+    for member in members:
+        by_split[member.split].append(member.validation_logits)
+    return Predictions.gather(
+        (split, plan.folds[split].validation, np.mean(logits, axis=0)) for split, logits in by_split.items()
+    )
+
+
+def ensemble_logits(members: Sequence[Member]) -> NDArray[np.float32]:
+    """The members' mean for the items of `TrainingJob.also_predict`."""
+    return np.mean([member.also_predicted.logits for member in members if member.also_predicted], axis=0)
 
 
 def _parts(job: TrainingJob, count: int) -> list[TrainingJob]:

@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 
 from ...data_io.dataset import Indices
-from ...models.temperature import fit_temperature
 from ...spaces.effective import config_hash, effective
 from ...spaces.own_code import code_hashes
 from ..compute.assignment import Assignment
 from ..compute.executor import Executor
-from ..compute.jobs import Member, TrainingJob
+from ..compute.jobs import Member, TrainingJob, ensemble_logits, out_of_fold
 from ..planning.plan import Plan
-from ..planning.splits import share_test
+from ..planning.sites import site_auc
+from ..planning.splits import folds_overlap, share_test
 from ..stats.predictions import Predictions
+from ..stats.recalibration import Recalibration
 
-_PICKED_ON_TEST_PATIENTS = "This config was picked on folds that hold its test patients: its test score is optimistic."
+_EDITED = "The recipe or its code was edited after its export, so this does not repeat a trial."
+_OPTIMISTIC = (
+    "There is no test score: the folds overlap, and their test patients helped to pick this config. For one, export "
+    "the winner of a new search, without --trial or --top."
+)
 _BY_FOLD_WINNERS = (
     "The folds overlap, so the test score is the search's and not this model's: each fold is tested with the config "
-    "that won on its validation part alone. Under TPE or pruning, all folds still had a say in what was tried."
+    "that won on its validation part alone."
+)
+_SAME_HOSPITALS = (
+    "Sites predict the label, and the test part is from the training hospitals. A new one may score lower."
 )
 
 
@@ -55,17 +63,24 @@ class Refit:
         self.members: list[list[Member]] = []
 
     @property
+    def test_name(self) -> str:
+        """Scores are called `test` only if their labels had no say in the config."""
+        was_searched = self.plan.space.settings.origin is not None
+        is_blind = self.origin is not None and self.origin.is_blind
+        return "optimistic" if was_searched and folds_overlap(self.plan.folds) and not is_blind else "test"
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of the scores must know."""
-        if not self.plan.space.settings.origin:
-            return []
-        notes = (
-            []
-            if self.origin
-            else ["The recipe or its code was edited after its export, so this does not repeat a trial."]
-        )
-        if not self.folds_share_test:
-            notes.append(_BY_FOLD_WINNERS if self.origin and self.origin.fold_winners else _PICKED_ON_TEST_PATIENTS)
+        notes, folds, sites = [], self.plan.folds, self.plan.dataset.stated_sites
+        if self.plan.space.settings.origin and not self.origin:
+            notes.append(_EDITED)
+        if self.test_name != "test":
+            notes.append(_OPTIMISTIC)
+        elif self.origin and self.origin.fold_winners:
+            notes.append(_BY_FOLD_WINNERS)
+        if np.isin(sites[folds[0].test], sites[folds[0].train]).any() and site_auc(self.plan):
+            notes.append(_SAME_HOSPITALS)
         return notes
 
     def jobs(self, executor: Executor) -> list[TrainingJob]:
@@ -92,35 +107,22 @@ class Refit:
             [one for job in trained[start : start + step] for one in job] for start in range(0, len(trained), step)
         ]
 
-    def validation(self, seeds: Sequence[int], group: int = 0) -> Predictions:
-        """Out-of-fold logits, averaged over `seeds`."""
-        return Predictions.gather(
-            (
-                split,
-                self.plan.folds[split].validation,
-                np.mean([one.validation_logits for one in self._of(group, seeds) if one.split == split], axis=0),
-            )
-            for split in self.groups[group].splits
-        )
+    def validation(self, seed: int) -> Predictions:
+        """One seed's out-of-fold predictions, as the search scores a trial's."""
+        return self.plan.scoring.cross_fitted(out_of_fold(self.plan, self._of(0, [seed])))
 
-    def temperature(self, seeds: Sequence[int], group: int = 0) -> float:
-        out_of_fold, dataset = self.validation(seeds, group), self.plan.dataset
-        return fit_temperature(
-            out_of_fold.logits,
-            dataset.labels[out_of_fold.items],
-            len(set(dataset.patients[out_of_fold.items])),
-        )
+    def recalibration(self, seeds: Sequence[int], group: int = 0) -> Recalibration:
+        return self.plan.scoring.recalibration(out_of_fold(self.plan, self._of(group, seeds)))
 
-    def test(self, seeds: Sequence[int], *, scaled: bool) -> Predictions | None:
+    def test(self, seeds: Sequence[int], *, recalibrated: bool = True) -> Predictions | None:
         """Each test part's logits under the ensemble of its own models."""
         parts = []
         for number, group in enumerate(self.groups):
             if len(group.test):
-                logits = np.mean(
-                    [one.also_predicted.logits for one in self._of(number, seeds) if one.also_predicted],
-                    axis=0,
-                )
-                parts.append((group.splits[0], group.test, logits / (self.temperature(seeds, number) if scaled else 1)))
+                logits = ensemble_logits(self._of(number, seeds))
+                if recalibrated:
+                    logits = self.recalibration(seeds, number)(logits)
+                parts.append((group.splits[0], group.test, logits))
         return Predictions.gather(parts) if parts else None
 
     def _of(self, group: int, seeds: Sequence[int]) -> list[Member]:

@@ -1,5 +1,6 @@
 """Writing a trial's config as a file that `rerun` repeats."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ import xxhash
 from ...data_io.atomic_files import write_bytes
 from ...data_io.errors import InputError
 from ...spaces.effective import config_hash
+from ...spaces.settings import EXPORT_FORMAT
 from ...spaces.yaml_file import dump_documents
 from ..planning.splits import share_test
 from ..record.read import Run
-from ..stats.selection import ranked, winner
+from ..stats.selection import judged_on, ranked, winner
 from ..trial import Trial
 
 
@@ -58,6 +60,7 @@ def _chosen(run: Run, trials: list[Trial], number: int | None, top: int | None) 
 
 def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dict[str, Any]:
     about = run.description
+    was_proposed_blindly = about.space["sampler"] != "tpe" and not about.space["pruning"]
     named = {config["dataset"] for config in (trial.config, *fold_winners) if "dataset" in config}
     datasets = {name: entry for name, entry in about.datasets.items() if name in named}
     own = datasets.get(trial.config.get("dataset", ""), {"path": about.dataset, "fingerprint": about.fingerprint})
@@ -72,9 +75,14 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "block_ends": trial.block_ends,
         "validation": trial.metrics if trial.state == "complete" else {},
         "versions": about.versions,
+        "is_blind": was_proposed_blindly if fold_winners else trial.baseline,
+        "format_version": EXPORT_FORMAT,
     } | {key: value for key, value in optional.items() if value}
     evaluation = {key: value for key, value in about.space["evaluation"].items() if key != "nested"}
-    settings = {key: about.space[key] for key in ("objective", "seed")} | {
+    if about.format_version == 1:
+        # Its settings were stored unsettled, so its export is one of format 1 too.
+        origin["format_version"] = 1
+    settings = {key: about.space[key] for key in ("objective", "positive", "seed")} | {
         "evaluation": evaluation,
         "baseline": False,
     }
@@ -87,8 +95,9 @@ def _fold_winners(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:
         return []
     by_fold: list[list[Trial]] = [[] for _ in run.folds]
     for trial in (trial for trial in trials if trial.splits and trial.work == trial.splits):
-        cases = run.cases(trial.number)
+        # Not as recalibrated, which the other folds' labels have a part in.
+        cases = run.scoring.cases(replace(run.predictions(trial.number), recalibrated=None))
         for fold in range(trial.splits):
-            metrics = cases.where(cases.splits == fold).summary([*run.objectives, "brier"]).metrics
+            metrics = cases.where(cases.splits == fold).summary(judged_on(run.objectives)).metrics
             by_fold[fold].append(Trial(trial.number, trial.params, trial.config, state="complete", metrics=metrics))
     return [best.config for candidates in by_fold if (best := winner(candidates, run.objectives))]

@@ -14,7 +14,9 @@ from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...data_io.folders import new_folder, require_unused
 from ...data_io.progress import OnProgress
+from ...models.metrics import METRICS
 from ...spaces.loading import SpaceSource, load_spaces
+from ...spaces.settings import EXPORT_FORMAT
 from ...spaces.space import Space
 from ...spaces.tree import parameters
 from ..compute.choice import choose_executor
@@ -28,6 +30,7 @@ from ..planning.resources import ResourceRequest
 from ..planning.splits import folds_hash
 from ..privacy import keep_private
 from ..record.read import RUN_FILE, Run
+from ..terms import SCORED_PARTS, Terms
 from ..tracking.runs import show_rerun
 from ..tracking.store import MlflowStore, chosen_tracking_uri
 from .ensemble import Refit
@@ -45,6 +48,7 @@ class Final:
     model_uri: str | None
     """For `mlflow.pyfunc.load_model`. None if MLflow could not be reached; `path / "model"` loads too."""
     notes: list[str]
+    terms: Terms
 
 
 def rerun(
@@ -97,7 +101,10 @@ def checked_rerun_plan(space: Space, data: Data | None, request: ResourceRequest
     origin = space.settings.origin
     if open_values := [parameter.name for parameter, _ in parameters(space.tree)]:
         raise InputError(f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`.")
-    plan = make_plan(space, _datasets(space, data), request)
+    if origin and origin.format_version > EXPORT_FORMAT:
+        raise InputError(f"{space.source} was exported by a later histotune. Upgrade histotune.")
+    is_format_1 = origin is not None and origin.format_version == 1
+    plan = make_plan(space, _datasets(space, data), request, began_in_format_1=is_format_1)
     if origin and origin.splits != folds_hash(plan.folds):
         raise InputError(
             f"{space.source} no longer gives the search's splits, so its test part could hold patients that chose "
@@ -152,12 +159,13 @@ def _train(executor: Executor, refits: Sequence[Refit], on_progress: OnProgress 
 def _summary_row(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
     """The mean and deviation over seeds, as papers give them."""
     row = {"config": name, "trial": metrics["trial"]}
-    for part in ("validation", "test"):
-        for metric in metrics["by_seed"][0][part] or ():
-            values = [seed[part][metric] for seed in metrics["by_seed"]]
+    for part in SCORED_PARTS:
+        of_seeds = [seed.get(part) or {} for seed in metrics["by_seed"]]
+        for metric in (metric for metric in METRICS if all(metric in scores for scores in of_seeds)):
+            values = [scores[metric] for scores in of_seeds]
             row[f"{part}_{metric}"] = float(np.mean(values))
             row[f"{part}_{metric}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    return row | {"notes": " ".join(metrics["notes"])}
+    return row | {"notes": " ".join(metrics["notes"]), "level": metrics["level"], "positive": metrics["positive"]}
 
 
 def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], tracking_uri: str | None) -> Final:
@@ -174,4 +182,4 @@ def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], trackin
     except Exception as error:
         _log.exception("The rerun could not be logged")
         notes.append(f"The results are saved, but MLflow did not take them: {error}")
-    return Final(out / name, metrics, model_uri, notes)
+    return Final(out / name, metrics, model_uri, notes, refit.plan.terms)

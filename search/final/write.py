@@ -1,6 +1,7 @@
 """Scoring a trained config and writing its folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +10,28 @@ import pyarrow as pa
 
 from ...data_io.atomic_files import write_bytes, write_json, write_table
 from ...data_io.csv_files import write_csv
+from ...data_io.dataset import Indices
 from ...models.fitting import apply
-from ...spaces.own_code import code_hashes, code_of, keep_code
+from ...spaces.own_code import Code, code_hashes, code_of, keep_code
 from ...spaces.yaml_file import dump_documents
 from ..inference.final_folder import (
     CONFIG_FILE,
     FEATURES_FILE,
     FINAL_FORMAT,
     METRICS_FILE,
+    PATIENT_PREDICTIONS_FILE,
     PREDICTIONS_FILE,
     SEEN_FILE,
-    probability_columns,
 )
+from ..inference.inputs import describe_inputs
 from ..inference.mlflow_model import mark_as_mlflow_model
-from ..inference.model import MODEL_FOLDER, Card, FrozenModel, describe_inputs
+from ..inference.model import MODEL_FOLDER, Card, FrozenModel
+from ..inference.moments import FeatureMoments
+from ..inference.rows import PredictionRow, level_of, probability_columns
 from ..planning.splits import searchable_items
 from ..record.read import CODE_FOLDER
-from ..stats.bootstrap import scores_with_intervals
 from ..stats.estimate import ece_floor
+from ..stats.intervals import scores_with_intervals
 from ..stats.predictions import Predictions
 from ..versions import library_versions
 from .ensemble import Refit
@@ -36,35 +41,48 @@ _ITEMS_EMBEDDED = 1024
 
 def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     """Returns the content of `metrics.json`."""
-    dataset, settings = refit.plan.dataset, refit.plan.space.settings
-    code = code_of([refit.plan.space.recipe(refit.config)])
-    card = Card(
+    plan, origin = refit.plan, refit.plan.space.settings.origin
+    code, seen = code_of([plan.space.recipe(refit.config)]), searchable_items(plan.folds)
+    card = _card(refit, code, seen)
+    FrozenModel(card, [member.weights for member in refit.members[0]]).save(folder / MODEL_FOLDER)
+    keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
+    mark_as_mlflow_model(folder / MODEL_FOLDER)
+    validation, test = refit.validation(refit.seeds[0]), refit.test(refit.seeds)
+    metrics = _metrics(refit, card, test)
+    write_json(folder / METRICS_FILE, metrics)
+    parts = ({refit.test_name: test} if test else {}) | {"validation": validation}
+    write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=False))
+    if plan.scoring.by_patient:
+        write_csv(folder / PATIENT_PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=True))
+    document = plan.space.document | ({"origin": origin.model_dump(mode="json")} if origin else {})
+    write_bytes(folder / CONFIG_FILE, dump_documents(document).encode())
+    write_table(folder / SEEN_FILE, plan.dataset.items.select(["id", "patient", "content_hash", "site"]).take(seen))
+    write_table(folder / FEATURES_FILE, _features(refit))
+    return metrics
+
+
+def _card(refit: Refit, code: Sequence[Code], seen: Indices) -> Card:
+    dataset, settings, recalibration = refit.plan.dataset, refit.plan.space.settings, refit.recalibration(refit.seeds)
+    return Card(
         task=settings.task,
         config=refit.config,
         classes=list(dataset.classes),
-        temperature=refit.temperature(refit.seeds),
+        temperature=recalibration.temperature,
         inputs=describe_inputs(dataset),
         score_by=settings.evaluation.score_by,
         ece_bins=settings.evaluation.ece_bins,
         synthetic=dataset.synthetic,
         code=code_hashes(code),
+        intercepts=recalibration.intercepts,
+        positive=settings.positive,
+        class_shares=refit.plan.scoring.rules.class_shares,
+        patients_known=dataset.has_patients,
+        feature_moments=asdict(FeatureMoments.of(dataset, seen)) if dataset.kind == "bags" else None,
     )
-    FrozenModel(card, [member.weights for member in refit.members[0]]).save(folder / MODEL_FOLDER)
-    keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
-    mark_as_mlflow_model(folder / MODEL_FOLDER)
-    metrics = _metrics(refit)
-    write_json(folder / METRICS_FILE, metrics)
-    write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit))
-    origin = {"origin": settings.origin.model_dump(mode="json")} if settings.origin else {}
-    write_bytes(folder / CONFIG_FILE, dump_documents(refit.plan.space.document | origin).encode())
-    seen = dataset.items.select(["id", "patient", "content_hash"]).take(searchable_items(refit.plan.folds))
-    write_table(folder / SEEN_FILE, seen)
-    write_table(folder / FEATURES_FILE, _features(refit))
-    return metrics
 
 
-def _metrics(refit: Refit) -> dict[str, Any]:
-    scoring, origin = refit.plan.scoring, refit.origin
+def _metrics(refit: Refit, card: Card, test: Predictions | None) -> dict[str, Any]:
+    scoring, origin, name = refit.plan.scoring, refit.origin, refit.test_name
 
     def scores(predictions: Predictions | None) -> dict[str, float] | None:
         return predictions and scoring.cases(predictions).summary().metrics
@@ -72,21 +90,23 @@ def _metrics(refit: Refit) -> dict[str, Any]:
     by_seed = [
         {
             "seed": seed,
-            "validation": scores(refit.validation([seed])),
-            "test": scores(refit.test([seed], scaled=False)),
+            "validation": scores(refit.validation(seed)),
+            name: scores(refit.test([seed], recalibrated=scoring.recalibrates)),
         }
         for seed in refit.seeds
     ]
-    metrics = {"format_version": FINAL_FORMAT, "validation": by_seed[0]["validation"]}
-    if test := refit.test(refit.seeds, scaled=True):
+    metrics = {"format_version": FINAL_FORMAT, **refit.plan.terms.as_json(), "validation": by_seed[0]["validation"]}
+    if test:
         cases = scoring.cases(test)
-        metrics["test"], metrics["test_intervals"] = scores_with_intervals(cases)
-        metrics |= {"test_ece_floor": ece_floor(cases), "test_patients": len(set(cases.patients))}
+        metrics[name], metrics[f"{name}_intervals"] = scores_with_intervals(cases)
+        metrics |= {f"{name}_ece_floor": ece_floor(cases), f"{name}_patients": len(set(cases.patients))}
     return metrics | {
+        "threshold": card.threshold,
         "notes": refit.notes,
         "by_seed": by_seed,
         "members": len(refit.members[0]),
-        "temperature": refit.temperature(refit.seeds),
+        "temperature": card.temperature,
+        "intercepts": list(card.intercepts),
         "objective": list(refit.plan.space.settings.objective),
         "trial": origin and origin.trial,
         "trial_validation": origin and origin.validation,
@@ -96,23 +116,24 @@ def _metrics(refit: Refit) -> dict[str, Any]:
     }
 
 
-def _prediction_rows(refit: Refit) -> Iterator[dict[str, Any]]:
-    dataset = refit.plan.dataset
-    for part, predictions in {
-        "test": refit.test(refit.seeds, scaled=True),
-        "validation": refit.validation(refit.seeds),
-    }.items():
-        if predictions is None:
-            continue
-        columns = probability_columns(predictions.logits, dataset.classes)
-        for split, item, probabilities in zip(predictions.splits, predictions.items, columns, strict=True):
-            yield {
-                "id": dataset.ids[item],
+def _prediction_rows(refit: Refit, parts: Mapping[str, Predictions], *, by_patient: bool) -> Iterator[PredictionRow]:
+    dataset, scoring = refit.plan.dataset, replace(refit.plan.scoring, by_patient=by_patient)
+    for part, predictions in parts.items():
+        cases, items = scoring.cases(predictions), predictions.items[scoring.case_numbers(predictions)[0]]
+        columns = probability_columns(cases.probabilities, dataset.classes, scoring.rules)
+        for case, (item, probabilities) in enumerate(zip(items.tolist(), columns, strict=True)):
+            row = {} if by_patient else {"id": dataset.ids[item]}
+            row |= {
                 "patient": str(dataset.patients[item]),
                 "part": part,
-                "split": None if part == "test" and refit.folds_share_test else int(split),
+                "split": None if part != "validation" and refit.folds_share_test else int(cases.splits[case]),
                 "label": dataset.classes[dataset.labels[item]],
-            } | probabilities
+                **probabilities,
+                "level": level_of(dataset, by_patient),
+            }
+            if cases.ranking is not None:
+                row |= {f"raw_p_{name}": raw for name, raw in zip(dataset.classes, cases.ranking[case], strict=True)}
+            yield row
 
 
 def _features(refit: Refit) -> pa.Table:

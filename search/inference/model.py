@@ -1,12 +1,13 @@
-"""The model that a rerun leaves: an ensemble and its temperature, stored as safetensors and JSON."""
+"""The model that a rerun leaves: an ensemble and its recalibration, stored as safetensors and JSON."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -23,14 +24,15 @@ from ...models.task import Weights
 from ...spaces.own_code import require_code
 from ...spaces.tasks import TASKS
 from ..record.read import CODE_FOLDER
-from ..slides.settings import differences
+from ..stats.predictions import Rules
+from ..stats.recalibration import Recalibration
+from .inputs import check_inputs, check_moments
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
 _VALUES_AT_ONCE = 2**29
-_EXTRACTION = ("encoder", "patch_size", "mpp", "max_side", "white_level", "extraction", "bag_per_patient")
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,36 @@ class Card:
     synthetic: bool
     code: dict[str, str]
     """The hashes of the user's own files that the model needs."""
+    intercepts: Sequence[float]
+    """Added to the logits after the temperature has divided them."""
+    positive: str | None
+    class_shares: Sequence[float] | None
+    """As in `Rules`."""
+    patients_known: bool
+    feature_moments: dict[str, Any] | None
     format_version: int = MODEL_FORMAT
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        if stored["format_version"] == 1:
+            classes = stored["classes"]
+            stored = stored | {
+                "intercepts": [0.0] * len(classes),
+                "positive": classes[1] if len(classes) == 2 else None,
+                "class_shares": None,
+                "patients_known": True,
+                "feature_moments": None,
+            }
+        return cls(**stored)
 
-def describe_inputs(dataset: Dataset) -> dict[str, Any]:
-    known = {key: dataset.provenance[key] for key in _EXTRACTION if dataset.provenance.get(key) is not None}
-    return known | ({"feature_dim": dataset.feature_dim} if dataset.kind == "bags" else {})
+    @property
+    def rules(self) -> Rules:
+        shares = tuple(self.class_shares) if self.class_shares else None
+        return Rules(self.ece_bins, self.classes.index(self.positive) if self.positive else 1, shares)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.rules.threshold if self.positive else None
 
 
 @dataclass(frozen=True)
@@ -62,12 +88,14 @@ class FrozenModel:
     members: list[Weights]
 
     @staticmethod
-    def load(path: Path | str) -> "FrozenModel":
-        """From a rerun's folder, or the `model` folder in it."""
+    def load(path: Path | str, *, same_encoder: bool = False) -> "FrozenModel":
+        """From a rerun's folder, or the `model` folder in it. `same_encoder` is the user's word for the inputs."""
         folder = Path(path) if (Path(path) / _CARD_FILE).exists() else Path(path) / MODEL_FOLDER
         if not (folder / _CARD_FILE).exists():
             raise InputError(f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it.")
-        card = Card(**read_versioned(folder / _CARD_FILE, MODEL_FORMAT))
+        card = Card.from_json(read_versioned(folder / _CARD_FILE, MODEL_FORMAT))
+        if same_encoder:
+            card = replace(card, feature_moments=None)
         require_code(card.code, folder / CODE_FOLDER)
         members: dict[int, Weights] = defaultdict(dict)
         for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
@@ -90,7 +118,7 @@ class FrozenModel:
         return TASKS[self.card.task].recipe.dataset_kind
 
     def logits(self, dataset: Dataset, on_progress: OnProgress | None = None) -> NDArray[np.float32]:
-        """A row per item: the members' mean, over the temperature."""
+        """A row per item: the members' mean, recalibrated."""
         self._check_inputs(dataset)
         # All members see a part before the next, so that a dataset larger than memory is read once.
         part_of = np.cumsum(dataset.shapes.prod(axis=1)) // _VALUES_AT_ONCE
@@ -101,7 +129,7 @@ class FrozenModel:
                 total[items] += apply(self._recipe, weights, len(self.card.classes), dataset, items, _device()).logits
                 if on_progress:
                     on_progress(done, len(parts) * len(self.members))
-        return np.asarray(total / (len(self.members) * self.card.temperature), dtype=np.float32)
+        return Recalibration(self.card.temperature, tuple(self.card.intercepts))(total / len(self.members))
 
     @cached_property
     def predictors(self) -> list[Any]:
@@ -116,28 +144,8 @@ class FrozenModel:
     def _check_inputs(self, dataset: Dataset) -> None:
         if dataset.kind != self.kind:
             raise InputError(f"The model takes {self.kind}, and the input holds {dataset.kind}.")
-        given = describe_inputs(dataset)
-        ours, theirs = self.card.inputs.get("extraction"), given.get("extraction")
-        problems = [
-            f"The model was trained with {key} {self.card.inputs[key]!r}, and the input has {given[key]!r}. "
-            "Prepare it the way the training data was."
-            for key in ("feature_dim", "encoder", "white_level", *(() if ours and theirs else ("patch_size", "mpp")))
-            if key in given
-            and key in self.card.inputs
-            and str(given[key]).lower() != str(self.card.inputs[key]).lower()
-        ]
-        if ours and theirs and not problems and (changed := differences(ours, theirs)):
-            problems.append(
-                f"The model's training slides and the input were extracted differently: {'; '.join(changed)}. "
-                "Ingest the slides as those were, or give `predict` the slide files."
-            )
-        if self.card.inputs.get("bag_per_patient") and len(set(dataset.patients)) < len(dataset):
-            problems.append(
-                "The model takes one bag for each patient, and the input has several slides of one. "
-                "Ingest it with --bag-per-patient, and give that dataset."
-            )
-        if problems:
-            raise InputError(*problems)
+        check_inputs(self.card.inputs, dataset)
+        check_moments(self.card.inputs, self.card.feature_moments, dataset)
 
 
 def _device() -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from ...models.metrics import metric_names
 from ...models.scores import Scores
 from ...models.task import Recipe, Split
 from ...spaces.space import Space
-from ..stats.predictions import Scoring
+from ..stats.scoring import Scoring, first_round
+from ..terms import Terms
 from .datasets import Data, differences, open_datasets
+from .format_1 import with_format_1_defaults
+from .patients import require_patients, resolve_score_by
+from .positive import positive_class
 from .resources import Needs, ResourceRequest
-from .splits import blocks, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
+from .splits import blocks, folds_overlap, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Plan:
     by_name: dict[str, Dataset] = field(default_factory=dict)
     """The datasets that the recipes name."""
     request: ResourceRequest = field(default_factory=ResourceRequest)
+    began_in_format_1: bool = False
 
     @property
     def needs(self) -> Needs:
@@ -43,19 +49,29 @@ class Plan:
             recipe.check_on(self.dataset_of(recipe))
         _ = self.space.fetched
 
-    @property
+    @cached_property
     def scoring(self) -> Scoring:
-        evaluation = self.space.settings.evaluation
-        return Scoring.of(self.dataset.labels, self.dataset.patients, evaluation.score_by, evaluation.ece_bins)
+        dataset = self.dataset
+        return Scoring.of(
+            self.space.document, dataset.classes, dataset.labels, dataset.patients, dataset.stated_sites, self.folds
+        )
+
+    @property
+    def terms(self) -> Terms:
+        return Terms.of(self.space.document, self.dataset.has_patients)
+
+    @cached_property
+    def block_ends(self) -> list[int]:
+        """No trial is stopped before it has held out every patient, so that the estimate rests on all of them."""
+        return blocks(len(self.folds), 1 if self.began_in_format_1 else first_round(self.folds))
 
     def inner_plans(self) -> list["Plan"]:
         """For nested cross-validation: one search per outer fold, which is its test part."""
         settings = self.space.settings
         if settings.evaluation.nested is None:
             return []
-        evaluation = settings.evaluation.model_copy(update={"nested": None})
-        space = replace(self.space, settings=settings.model_copy(update={"evaluation": evaluation}))
-        pool = searchable_items(self.folds)
+        space, pool = self.space.with_evaluation(nested=None), searchable_items(self.folds)
+        evaluation = space.settings.evaluation
         return [
             replace(
                 self,
@@ -70,7 +86,13 @@ def as_splits(folds: Sequence[Fold]) -> list[Split]:
     return [Split(number, fold.train, fold.validation) for number, fold in enumerate(folds)]
 
 
-def make_plan(space: Space, data: Data | dict[str, Dataset], request: ResourceRequest | None = None) -> Plan:
+def make_plan(
+    space: Space,
+    data: Data | dict[str, Dataset],
+    request: ResourceRequest | None = None,
+    *,
+    began_in_format_1: bool = False,
+) -> Plan:
     """The first dataset gives the splits, and serves the recipes that name none."""
     datasets = data if isinstance(data, dict) else open_datasets(data)
     dataset, named = next(iter(datasets.values())), {recipe.dataset for recipe in space.corners() if recipe.dataset}
@@ -79,16 +101,20 @@ def make_plan(space: Space, data: Data | dict[str, Dataset], request: ResourceRe
     problems += [f"{space.source} never uses the dataset {name!r}." for name in list(datasets)[1:] if name not in named]
     if problems:
         raise InputError(*problems)
-    evaluation = resolve_evaluation(space.settings.evaluation, dataset, space.task.default_splits)
-    if evaluation.nested and evaluation.scheme == "provided":
-        raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
-    space = replace(space, settings=space.settings.model_copy(update={"evaluation": evaluation}))
+    if began_in_format_1:
+        space = with_format_1_defaults(space, dataset)
+    else:
+        require_patients(dataset, space.settings.evaluation.group_by)
+    space = _with_resolved_evaluation(space, dataset)
+    folds = make_folds(dataset, space.settings.evaluation, space.settings.seed)
+    space = space.with_settings(positive=positive_class(dataset, space.settings.positive, searchable_items(folds)))
+    if folds_overlap(folds) and not began_in_format_1:
+        # TPE and racing would let one fold's test patients, who validate others, decide what that fold gets to try.
+        space = space.with_settings(sampler="grid" if space.settings.sampler == "grid" else "random", pruning=False)
     by_name = {name: one for name, one in datasets.items() if name in named}
-    plan = Plan(
-        space, dataset, make_folds(dataset, evaluation, space.settings.seed), by_name, request or ResourceRequest()
-    )
+    plan = Plan(space, dataset, folds, by_name, request or ResourceRequest(), began_in_format_1)
     for checked in (plan, *plan.inner_plans()):
-        if undefined := [name for name in space.settings.objective if not can_score(dataset, checked.folds, name)]:
+        if undefined := [name for name in space.settings.objective if not can_score(checked, name)]:
             raise InputError(
                 f"The objective {undefined[0]} is undefined on these splits, whose validation parts lack a class. "
                 "Use accuracy, or hold out larger parts."
@@ -96,11 +122,23 @@ def make_plan(space: Space, data: Data | dict[str, Dataset], request: ResourceRe
     return plan
 
 
-def can_score(dataset: Dataset, folds: Sequence[Fold], metric: str) -> bool:
+def can_score(plan: Plan, metric: str) -> bool:
     """Whether the metric is defined in some split among those that every trial runs."""
-    guess = np.eye(len(dataset.classes))
-    labels = (dataset.labels[fold.validation] for fold in folds[: blocks(len(folds))[0]])
-    return any(np.isfinite(Scores(part, guess[part])[metric][0]) for part in labels)
+    guess = np.eye(len(plan.dataset.classes))
+    labels = (plan.dataset.labels[fold.validation] for fold in plan.folds[: plan.block_ends[0]])
+    return any(
+        np.isfinite(Scores(part, guess[part], positive=plan.scoring.rules.positive)[metric][0]) for part in labels
+    )
+
+
+def _with_resolved_evaluation(space: Space, dataset: Dataset) -> Space:
+    evaluation = resolve_evaluation(space.settings.evaluation, dataset, space.task.default_splits)
+    if evaluation.nested and evaluation.scheme == "provided":
+        raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
+    group_by = "patient" if evaluation.group_by == "item" and dataset.has_patients else evaluation.group_by
+    return space.with_settings(evaluation=evaluation).with_evaluation(
+        group_by=group_by, score_by=resolve_score_by(dataset, evaluation.score_by)
+    )
 
 
 def _mismatches(space: Space, dataset: Dataset) -> list[str]:

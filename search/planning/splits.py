@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from ...data_io.dataset import Dataset, Fold, Indices
 from ...data_io.errors import InputError
@@ -13,18 +12,17 @@ from ...models.holdout import stratified_positions
 from ...spaces.settings import Evaluation
 
 SEALED_SHARE = 0.2
-PATIENTS_TO_SEAL_FROM = 100
+ENOUGH_OF_A_CLASS = 30
+"""With fewer patients of the rarest class, one held-out part's score is noisier than cross-validation's."""
 DEFAULT_FOLDS = 5
 _FIRST_BLOCK = 5
 _TEST_STREAM, _VALIDATION_STREAM, _OUTER_STREAM = 2, 3, 4
 _NOTHING = np.empty(0, dtype=np.int64)
 
 
-def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits: int) -> Evaluation:
-    """Settle the scheme and the number of splits."""
-    scheme = evaluation.scheme
-    if scheme == "auto":
-        scheme = "provided" if dataset.has_own_splits else "repeated_holdout"
+def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits: int | None) -> Evaluation:
+    """Settle the scheme, the sealed share and the number of splits."""
+    scheme = resolve_scheme(evaluation, dataset)
     resolved = evaluation.model_copy(update={"scheme": scheme})
     if scheme == "provided":
         if not dataset.folds:
@@ -37,21 +35,34 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
                 "Remove it (for splits: --set evaluation.splits=null), or choose another evaluation.scheme."
             )
         return resolved
+    if evaluation.test == "auto" and not len(own_test_part(dataset)):
+        can_seal = SEALED_SHARE * _rarest_class(dataset, np.arange(len(dataset))) >= ENOUGH_OF_A_CLASS
+        resolved = resolved.model_copy(update={"test": SEALED_SHARE if can_seal else "none"})
     splits = evaluation.splits or (DEFAULT_FOLDS if scheme == "k_fold" else default_splits)
+    if splits is None:
+        held_out = evaluation.validation * _rarest_class(dataset, _pool(dataset, _test_part(dataset, resolved)))
+        splits = 1 if held_out >= ENOUGH_OF_A_CLASS else _parts_that_fit(evaluation.validation)
     if scheme == "k_fold" and splits < 2:
         raise InputError("evaluation.splits is 1, and k_fold needs at least 2.")
     return resolved.model_copy(update={"splits": splits})
 
 
+def resolve_scheme(evaluation: Evaluation, dataset: Dataset) -> str:
+    if evaluation.scheme != "auto":
+        return evaluation.scheme
+    return "provided" if dataset.has_own_splits else "repeated_holdout"
+
+
+def own_test_part(dataset: Dataset) -> Indices:
+    return dataset.folds[0].test if dataset.folds else _NOTHING
+
+
 def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold]:
-    """One fold per split. No label of a test part that came with the data has any influence."""
+    """One fold per split, for a resolved evaluation. No label of a test part that came with the data has any say."""
     if evaluation.scheme == "provided":
         return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
     test = _test_part(dataset, evaluation)
-    has_own_parts = len(dataset.folds) == 1
-    pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
-    # By patient: --drop-leaked leaves some of a test patient's slides in no part.
-    return split_pool(dataset, pool[~np.isin(dataset.patients[pool], dataset.patients[test])], test, evaluation, seed)
+    return split_pool(dataset, _pool(dataset, test), test, evaluation, seed)
 
 
 def split_pool(dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int) -> list[Fold]:
@@ -69,23 +80,25 @@ def outer_parts(dataset: Dataset, pool: Indices, evaluation: Evaluation, seed: i
     return list(_windows(dataset, pool, 1 / evaluation.nested, evaluation, seed, _OUTER_STREAM))
 
 
-def blocks(splits: int) -> list[int]:
-    """The split counts after which a racing trial is compared: a third more each time.
-
-    Five splits of 20% hold out every patient once, so the estimate can use every trial and every patient.
-    """
-    ends = [min(_FIRST_BLOCK, max(2, -(-splits // 2)), splits)]
+def blocks(splits: int, at_least: int = 1) -> list[int]:
+    """The split counts after which a racing trial is compared: a third more each time."""
+    ends = [max(at_least, min(_FIRST_BLOCK, max(2, -(-splits // 2)), splits))]
     while ends[-1] < splits:
         ends.append(min(splits, ends[-1] + max(2, ends[-1] // 3)))
     return ends
 
 
-def searchable_items(folds: list[Fold]) -> Indices:
+def searchable_items(folds: Sequence[Fold]) -> Indices:
     return np.unique(np.concatenate([part for fold in folds for part in (fold.train, fold.validation)]))
 
 
 def share_test(folds: Sequence[Fold]) -> bool:
     return len({fold.test.tobytes() for fold in folds}) == 1
+
+
+def folds_overlap(folds: Sequence[Fold]) -> bool:
+    """Whether one fold's test items help to train or validate another, as in most provided cross-validations."""
+    return bool(np.isin(np.concatenate([fold.test for fold in folds]), searchable_items(folds)).any())
 
 
 def folds_hash(folds: list[Fold]) -> str:
@@ -94,16 +107,35 @@ def folds_hash(folds: list[Fold]) -> str:
 
 
 def _test_part(dataset: Dataset, evaluation: Evaluation) -> Indices:
-    own = dataset.folds[0].test if dataset.folds else _NOTHING
+    own = own_test_part(dataset)
     if len(own) and isinstance(evaluation.test, float):
         raise InputError(f"evaluation.test is {evaluation.test}, but {dataset.path} has its own test part. Use auto.")
     if len(own) and (evaluation.test == "auto" or share_test(dataset.folds)):
         return own
-    if evaluation.test == "none" or (evaluation.test == "auto" and len(set(dataset.patients)) < PATIENTS_TO_SEAL_FROM):
+    if not isinstance(evaluation.test, float):
         return _NOTHING
-    share = SEALED_SHARE if evaluation.test == "auto" else evaluation.test
     # Not from the seed: a sibling search with another seed would tune on this one's test patients.
-    return next(_windows(dataset, np.arange(len(dataset)), share, evaluation, 0, _TEST_STREAM))
+    return next(_windows(dataset, np.arange(len(dataset)), evaluation.test, evaluation, 0, _TEST_STREAM))
+
+
+def _pool(dataset: Dataset, test: Indices) -> Indices:
+    has_own_parts = len(dataset.folds) == 1
+    pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
+    # By patient: --drop-leaked leaves some of a test patient's slides in no part.
+    return pool[~np.isin(dataset.patients[pool], dataset.patients[test])]
+
+
+def patients_by_class(dataset: Dataset, items: Indices) -> list[int]:
+    labels, patients = dataset.labels[items], dataset.patients[items]
+    return [len(set(patients[labels == label])) for label in range(len(dataset.classes))]
+
+
+def _rarest_class(dataset: Dataset, items: Indices) -> int:
+    return min(patients_by_class(dataset, items))
+
+
+def _parts_that_fit(share: float) -> int:
+    return int(1 / share + 1e-9)
 
 
 def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed: int, number: int) -> Fold:
@@ -117,18 +149,17 @@ def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed:
 
 def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int) -> Iterator[Indices]:
     """As many disjoint parts of the pool as fit, each holding `share` of it."""
-    count = int(1 / share + 1e-9)
     labels, patients = dataset.labels[pool], dataset.patients[pool]
     if evaluation.group_by == "site":
         return (pool[part] for part in _site_parts(dataset, pool, round(1 / share), *seed))
-    _check_class_sizes(dataset.classes, labels, patients, share)
+    _check_class_sizes(dataset, pool, share)
     window = (stratified_positions(labels, patients, *seed) / share).astype(int)
-    return (pool[window == number] for number in range(count))
+    return (pool[window == number] for number in range(_parts_that_fit(share)))
 
 
-def _check_class_sizes(classes: tuple[str, ...], labels: Indices, patients: NDArray[np.str_], share: float) -> None:
+def _check_class_sizes(dataset: Dataset, pool: Indices, share: float) -> None:
     needed = int(np.ceil(1 / share - 1e-9))
-    sizes = {name: len(set(patients[labels == label])) for label, name in enumerate(classes)}
+    sizes = dict(zip(dataset.classes, patients_by_class(dataset, pool), strict=True))
     problems = [
         f"Class {name!r} has {size} patient(s) to split, and holding out {share:.0%} needs at least {needed}. "
         "Leave the class out with --classes when ingesting, or hold out a larger share."
@@ -142,12 +173,12 @@ def _check_class_sizes(classes: tuple[str, ...], labels: Indices, patients: NDAr
 def _site_parts(dataset: Dataset, pool: Indices, count: int, *seed: int) -> list[Indices]:
     from sklearn.model_selection import StratifiedGroupKFold
 
-    if dataset.sites is None:
+    labels, patients, sites = dataset.labels[pool], dataset.patients[pool], dataset.stated_sites[pool]
+    if "" in sites:
         raise InputError(f"evaluation.group_by is site, but {dataset.path} lacks sites. Ingest it with --site-column.")
-    labels, patients, sites = dataset.labels[pool], dataset.patients[pool], dataset.sites[pool]
     if len(set(zip(patients, sites, strict=True))) > len(set(patients)):
         raise InputError("Sites cannot be held out: a patient has items from two sites. Give each patient one site.")
-    _check_class_sizes(dataset.classes, labels, patients, 1 / count)
+    _check_class_sizes(dataset, pool, 1 / count)
     if len(set(sites)) < count:
         raise InputError(
             f"Holding out one site in {count} needs {count} sites, and there are {len(set(sites))}. "

@@ -6,18 +6,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from ...data_io.atomic_files import read_versioned
 from ...data_io.errors import InputError
+from ...data_io.ids import name_patients
 from ...data_io.table_file import read_arrow
+from ..terms import Terms
 from ..trial import Trial
 from .findings import Findings
 from .study_file import read_trials
 
 if TYPE_CHECKING:
     from ...data_io.dataset import Fold
-    from ..stats.predictions import Cases, Predictions, Scoring
+    from ..stats.predictions import Cases, Predictions
+    from ..stats.scoring import Scoring
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 RUN_FILE = "run.json"
 SPACE_FILE = "space.yaml"
 SPLITS_FILE = "splits.arrow"
@@ -27,6 +32,7 @@ LOCK_FILE = ".lock"
 LOG_FILE = "search.log"
 CODE_FOLDER = "code"
 PREDICTIONS_FOLDER = "predictions"
+BY_SITE_FILE = "sites-held-out.arrow"
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,13 @@ class Description:
     code: dict[str, str] = field(default_factory=dict)
     """A hash of each of the user's own files, which are kept in `CODE_FOLDER`."""
     site_signal: dict[str, float] | None = None
-    """How well sites alone give the class, if they do."""
+    """How well sites alone give the class, if they do: the first fields of `SiteCheck`."""
+    patients_known: bool | None = None
+    """None in format 1, which did not record it."""
+    folds_overlap: bool = False
+    """Whether the search runs without TPE and racing for that reason."""
+    began_in_format_1: bool = False
+    """Such a run resumes under that format's defaults."""
 
     @property
     def fingerprints(self) -> set[str]:
@@ -67,11 +79,18 @@ class Run:
         self.path = Path(path).resolve()
         if not (self.path / RUN_FILE).is_file():
             raise InputError(f"{path} is not a run: it has no {RUN_FILE}. Give the --out folder of a search.")
-        self.description = Description(**read_versioned(self.path / RUN_FILE, RUN_FORMAT))
+        self.description = _description(read_versioned(self.path / RUN_FILE, RUN_FORMAT))
 
     @property
     def objectives(self) -> list[str]:
         return self.description.space["objective"]
+
+    @cached_property
+    def terms(self) -> Terms:
+        known = self.description.patients_known
+        if known is None:
+            known = name_patients(self._items["id"].to_pylist(), self._items["patient"].to_pylist())
+        return Terms.of(self.description.space, known)
 
     def trials(self) -> list[Trial]:
         return read_trials(self.path / STUDY_FILE)
@@ -87,9 +106,7 @@ class Run:
     def predictions(self, number: int) -> "Predictions":
         from ..stats.predictions import Predictions
 
-        table = read_arrow(self.predictions_path(number))
-        logits = table["logits"].combine_chunks().values.to_numpy().reshape(table.num_rows, -1)
-        return Predictions(table["split"].to_numpy(), table["item"].to_numpy(), logits)
+        return Predictions.from_table(read_arrow(self.predictions_path(number)))
 
     def cases(self, number: int) -> "Cases":
         return self.scoring.cases(self.predictions(number))
@@ -99,13 +116,14 @@ class Run:
         """Items that the search may not read have the label -1."""
         import numpy as np
 
-        from ..stats.predictions import Scoring
+        from ..stats.scoring import Scoring
 
-        table = read_arrow(self.path / SPLITS_FILE)
+        table = self._items
         position = {name: index for index, name in enumerate(self.description.classes)}
         labels = np.array([position.get(name, -1) for name in table["label"].to_pylist()])
-        evaluation = self.description.space["evaluation"]
-        return Scoring.of(labels, table["patient"].to_pylist(), evaluation["score_by"], evaluation["ece_bins"])
+        patients = np.array(table["patient"].to_pylist())
+        sites = np.array(table["site"].to_pylist()) if "site" in table.column_names else None
+        return Scoring.of(self.description.space, self.description.classes, labels, patients, sites, self.folds)
 
     @cached_property
     def folds(self) -> list["Fold"]:
@@ -113,6 +131,20 @@ class Run:
 
         from ...data_io.dataset import SIDES, Fold
 
-        table = read_arrow(self.path / SPLITS_FILE)
+        table = self._items
         columns = [np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")]
         return [Fold(*(np.flatnonzero(column == part) for part in SIDES)) for column in columns]
+
+    @cached_property
+    def _items(self) -> pa.Table:
+        return read_arrow(self.path / SPLITS_FILE)
+
+
+def _description(stored: dict[str, Any]) -> Description:
+    """What format 1 always did is spelt out in the settings that now choose it."""
+    if stored["format_version"] > 1:
+        return Description(**stored)
+    classes, space = stored["classes"], stored["space"]
+    positive, evaluation = classes[1] if len(classes) == 2 else None, space["evaluation"] | {"recalibrate": False}
+    space = space | {"positive": positive, "evaluation": evaluation}
+    return Description(**stored | {"space": space, "began_in_format_1": True})

@@ -15,7 +15,9 @@ def refresh_findings(run: Run) -> Findings | None:
     if best is None or (stored and stored.trials == finished):
         return stored
     replay, signal = Replay(trials, run.objectives, run.cases), run.description.site_signal
-    unchecked_sites = SiteCheck(signal["site_accuracy"], signal["base_rate"]) if signal else None
+    unchecked_sites = (
+        SiteCheck(signal.get("site_auc"), signal.get("site_accuracy"), signal.get("base_rate")) if signal else None
+    )
     findings = Findings(
         trials=finished,
         best=best.number,
@@ -24,10 +26,11 @@ def refresh_findings(run: Run) -> Findings | None:
         indistinguishable=indistinguishable(best, trials, lead_objective(run.objectives), run.cases),
         ece_floor=ece_floor(run.cases(best.number)),
         sites=stored.sites if stored and stored.best == best.number else unchecked_sites,
+        threshold=run.scoring.rules.threshold if run.terms.positive else None,
     )
     return store_findings(run, findings)
 
 
 def store_findings(run: Run, findings: Findings) -> Findings:
-    write_json(run.path / FINDINGS_FILE, findings.as_json())
+    write_json(run.path / FINDINGS_FILE, run.terms.as_columns() | findings.as_json())
     return findings

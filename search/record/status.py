@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from ..stats.selection import pareto_front, ranked, winner
+from ..terms import Terms
 from ..trial import Trial, count_finished
 from .findings import Findings
 from .read import Description, Run
 from .verdict import AT_THE_END, verdict
 
+_OVERLAPPING_FOLDS = (
+    "The provided folds overlap, so configs are proposed without TPE and none is pruned. That keeps each fold's test "
+    "labels out of its own choice."
+)
 _PUBLIC_FIELDS = (
     *("number", "state", "baseline", "params", "config", "metrics", "deviations"),
     *("splits", "diagnostics", "flags", "cause", "seconds"),
@@ -21,6 +26,7 @@ _PUBLIC_FIELDS = (
 class Status:
     path: Path
     description: Description
+    terms: Terms
     trials: list[Trial]
     best: Trial | None
     front: list[Trial]
@@ -45,13 +51,17 @@ class Status:
     def as_json(self) -> dict[str, Any]:
         findings = self.findings.as_json() if self.findings else {}
         return {
+            **self.terms.as_json(),
             "dataset": self.description.dataset,
             "synthetic": self.description.synthetic,
             "objective": self.description.space["objective"],
             "trials": [_public(trial) for trial in self.trials],
             "best": self.best and _public(self.best),
             "front": [trial.number for trial in self.front],
-            **{key: findings.get(key) for key in ("estimate", "comparison", "indistinguishable", "ece_floor", "sites")},
+            **{
+                key: findings.get(key)
+                for key in ("estimate", "comparison", "indistinguishable", "ece_floor", "sites", "threshold")
+            },
             "verdict": self.verdict,
             "notes": self.notes,
         }
@@ -69,9 +79,12 @@ def status(run: Path | str, notes: Sequence[str] = ()) -> Status:
         notes.append(f"The verdict covers the first {findings.trials} of {finished} finished trials.")
     if findings and record.description.space["evaluation"].get("nested") and findings.estimate.method != "nested":
         notes.append(f"This is not yet the nested estimate, which comes {AT_THE_END}.")
+    if record.description.folds_overlap:
+        notes.append(_OVERLAPPING_FOLDS)
     front = pareto_front(trials, record.objectives) if len(record.objectives) > 1 else []
     best = winner(trials, record.objectives)
-    return Status(record.path, record.description, trials, best, front, findings, verdict(findings, trials), notes)
+    sentences = verdict(record, findings, trials) if findings else []
+    return Status(record.path, record.description, record.terms, trials, best, front, findings, sentences, notes)
 
 
 def _public(trial: Trial) -> dict[str, Any]:

@@ -30,8 +30,8 @@ from ...spaces.space import Space
 from ...spaces.yaml_file import dump_documents
 from ..logs import quiet_optuna
 from ..planning.plan import Plan
-from ..planning.sites import site_signal
-from ..planning.splits import folds_hash, searchable_items
+from ..planning.sites import site_auc
+from ..planning.splits import folds_hash, folds_overlap, searchable_items
 from ..privacy import without_password
 from ..stats.predictions import Predictions
 from ..trial import Trial
@@ -61,6 +61,10 @@ def directions(space: Space) -> list[StudyDirection]:
     ]
 
 
+def began_in_format_1(out: Path) -> bool:
+    return (out / RUN_FILE).exists() and Run(out).description.began_in_format_1
+
+
 def check_resumable(out: Path, plan: Plan) -> Run | None:
     """The run to resume, or None if `out` is free. Refuses anything else."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
@@ -69,10 +73,16 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
         raise InputError(f"{out} exists and is not a run. Choose another --out.")
     run = Run(out)
     before, now = flatten(run.description.space), flatten(plan.space.document)
+    may_differ = {"trials"}
+    if run.description.format_version == 1:
+        # It stored these before they were settled. The splits' hash covers what they decide.
+        unsettled = {"evaluation.test": ("auto",), "evaluation.group_by": ("patient", None)}
+        may_differ |= {key for key, values in unsettled.items() if before.get(key) in values}
+        may_differ |= set() if plan.dataset.has_patients else {"evaluation.score_by"}
     changes = [
         f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"
         for key in before | now
-        if key != "trials" and before.get(key) != now.get(key)
+        if key not in may_differ and before.get(key) != now.get(key)
     ]
     if run.description.fingerprint != plan.dataset.fingerprint:
         changes.insert(
@@ -88,7 +98,9 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
     if not changes and run.description.code != code_hashes(plan.space.code):
         changes.append(f"your own code differs from the copy in {out / CODE_FOLDER}")
     if not changes and run.description.splits_hash != folds_hash(plan.folds):
-        changes.append(f"its splits came from other library versions ({run.description.versions})")
+        changes.append(
+            f"its splits came from another `evaluation`, or other library versions ({run.description.versions})"
+        )
     if changes:
         raise InputError(
             *(f"{out} cannot be resumed: {change}. Undo that, or choose another --out." for change in changes)
@@ -110,12 +122,16 @@ def open_recorder(out: Path, plan: Plan, name: str, tracking_uri: str | None) ->
         earlier = Run(out).description
         description = replace(
             earlier,
+            format_version=RUN_FORMAT,
+            patients_known=plan.dataset.has_patients,
             dataset=str(plan.dataset.path),
             datasets=_named_datasets(plan),
             space=plan.space.document,
             trials=plan.space.trials,
             tracking_uri=without_password(tracking_uri) if tracking_uri else earlier.tracking_uri,
         )
+        if earlier.format_version < RUN_FORMAT:
+            write_table(out / SPLITS_FILE, _splits_table(plan))
         _describe(out, description)
         with _storage(out) as storage:
             yield Recorder(Run(out), plan.space, storage)
@@ -144,9 +160,7 @@ class Recorder:
 
     def update(self, trial: Trial, predictions: Predictions | None = None) -> None:
         if predictions is not None:
-            logits = pa.FixedSizeListArray.from_arrays(predictions.logits.ravel(), predictions.logits.shape[1])
-            table = pa.table({"split": predictions.splits, "item": predictions.items, "logits": logits})
-            write_table(self.run.predictions_path(trial.number), table)
+            write_table(self.run.predictions_path(trial.number), predictions.as_table())
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._study_id, trial.number)
         self._storage.set_trial_user_attr(trial_id, TRIAL_ATTRIBUTE, asdict(trial))
         if trial.state != "running":
@@ -155,7 +169,7 @@ class Recorder:
 
 
 def _create(out: Path, plan: Plan, name: str) -> None:
-    dataset, signal = plan.dataset, site_signal(plan)
+    dataset, auc_of_sites = plan.dataset, site_auc(plan)
     description = Description(
         format_version=RUN_FORMAT,
         key=uuid.uuid4().hex,
@@ -173,7 +187,9 @@ def _create(out: Path, plan: Plan, name: str) -> None:
         versions=library_versions(),
         datasets=_named_datasets(plan),
         code=code_hashes(plan.space.code),
-        site_signal=signal and asdict(signal),
+        site_signal={"site_auc": auc_of_sites} if auc_of_sites else None,
+        patients_known=dataset.has_patients,
+        folds_overlap=folds_overlap(plan.folds),
     )
     if out.is_dir():
         # An empty folder made in advance; this fails on any other.
@@ -202,6 +218,7 @@ def _splits_table(plan: Plan) -> pa.Table:
     columns = {
         "id": pa.array(dataset.ids),
         "patient": pa.array(dataset.patients),
+        "site": pa.array(dataset.stated_sites),
         "label": pa.array(np.array(dataset.classes)[dataset.labels], mask=sealed),
     }
     for number, fold in enumerate(plan.folds):

@@ -8,6 +8,7 @@ TableName = Literal[
     "leaderboard",
     "importance",
     "reliability",
+    "risk",
     "confusion",
     "sites",
     "augmentations",
@@ -15,7 +16,7 @@ TableName = Literal[
     "test-scores",
     "failures",
 ]
-Rows = list[dict[str, Any]]
+TableRows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,13 @@ class Picture:
 @dataclass(frozen=True)
 class ReportTable:
     name: TableName
-    rows: Rows
+    rows: TableRows
     shown: bool = True
     """False for one that only comes as CSV."""
+
+    @property
+    def has_scores(self) -> bool:
+        return self.name not in ("distances", "failures")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ def effects_section(status: Status) -> Section | None:
         for trial in status.trials
         if trial.params and (score := comparable_score(trial, objectives)) is not None
     ]
+    title = status.terms.title(metric)
     tries = Counter(name for point in points for name in point.trial.params)
     if not tries:
         return None
@@ -48,7 +49,7 @@ def effects_section(status: Status) -> Section | None:
         "did badly. A parameter inside a branch is judged on the trials that took the branch. Several "
         "parameters change from one trial to the next, so read these as hints, not as controlled experiments."
     )
-    effects = _effects([one for one, _ in parameters(tree) if one.name in tries], points, metric)
+    effects = _effects([one for one, _ in parameters(tree) if one.name in tries], points, title)
     # On a branch that few trials took, chance alone gives a parameter most of the importance.
     judged = [name for name, count in tries.items() if count >= _FEWEST_TRIES]
     if len(judged) < len(tries):
@@ -57,7 +58,7 @@ def effects_section(status: Status) -> Section | None:
         return Section("Parameters", text, [effects])
     shares = _importances(tree, judged, points, metric)
     rows = [{"parameter": name, "importance": share, "trials": tries[name]} for name, share in shares.items()]
-    return Section("Parameters", text, [_bars(shares, metric), effects], [ReportTable("importance", rows, shown=False)])
+    return Section("Parameters", text, [_bars(shares, title), effects], [ReportTable("importance", rows, shown=False)])
 
 
 def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str) -> dict[str, float]:
@@ -78,7 +79,7 @@ def _importances(tree: Tree, names: list[str], points: list[_Point], metric: str
         return get_param_importances(study, evaluator=evaluator, params=names)
 
 
-def _bars(shares: dict[str, float], metric: str) -> Picture:
+def _bars(shares: dict[str, float], title: str) -> Picture:
     axes = drawing.canvas(0.5 + 0.24 * len(shares), wide=True)
     bars = axes.barh(range(len(shares)), list(shares.values()), color=drawing.BLUE, height=0.65)
     axes.bar_label(bars, fmt="{:.0%}", padding=4)
@@ -89,13 +90,13 @@ def _bars(shares: dict[str, float], metric: str) -> Picture:
     return drawing.picture(
         axes,
         "Importance",
-        f"How much each parameter sets the best {_TOP_SHARE:.0%} of trials by {METRICS[metric].title} apart "
+        f"How much each parameter sets the best {_TOP_SHARE:.0%} of trials by {title} apart "
         "from all trials (Optuna's PED-ANOVA). The shares add up to 100% even if no parameter matters.",
     )
 
 
-def _effects(shown: list[Parameter], points: list[_Point], metric: str) -> Picture:
-    grid = drawing.panels(len(shown), METRICS[metric].title)
+def _effects(shown: list[Parameter], points: list[_Point], title: str) -> Picture:
+    grid = drawing.panels(len(shown), title)
     for axes, parameter in zip(grid, shown, strict=True):
         _draw_effect(axes, parameter, [point for point in points if parameter.name in point.trial.params])
     return drawing.picture(

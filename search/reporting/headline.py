@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data_io.errors import counted, listing
-from ...models.metrics import METRICS
 from ..record.read import Run
 from ..record.status import Status
 
@@ -23,15 +22,17 @@ class KeyNumber:
 def facts(run: Run, status: Status) -> list[str]:
     about, scoring = run.description, run.scoring
     searched = scoring.labels >= 0
-    patients = counted(len(np.unique(scoring.patients[searched])), "patient")
-    sealed = f", {counted(int((~searched).sum()), 'item')} sealed for the test" if not searched.all() else ""
+    terms = run.terms
+    patients = f" of {counted(len(np.unique(scoring.patients[searched])), 'patient')}" if terms.patients_known else ""
+    group = "site" if about.space["evaluation"].get("group_by") == "site" else terms.unit
+    sealed = f", {counted(int((~searched).sum()), terms.item)} sealed for the test" if not searched.all() else ""
     states = ", ".join(
         f"{count:,} {state}" for state, count in Counter(trial.state for trial in status.trials).most_common()
     )
     return [
-        f"{counted(int(searched.sum()), 'item')} of {patients}{sealed}",
+        f"{counted(int(searched.sum()), terms.item)}{patients}{sealed}",
         f"Classes: {listing(about.classes)}",
-        f"{counted(len(run.folds), 'split')} by {about.space['evaluation'].get('group_by', 'patient')}",
+        f"{counted(len(run.folds), 'split')} by {group}, {terms}",
         f"{counted(len(status.trials), 'trial')}: {states}" if states else "0 trials",
     ]
 
@@ -39,12 +40,15 @@ def facts(run: Run, status: Status) -> list[str]:
 def key_numbers(status: Status) -> Iterator[KeyNumber]:
     if not (findings := status.findings):
         return
-    estimate, name = findings.estimate, METRICS[findings.estimate.metric].title
-    best = status.trials[findings.best]
+    estimate, sites, terms = findings.estimate, findings.sites, status.terms
+    name, best = terms.title(estimate.metric), status.trials[findings.best]
+    if sites and sites.metrics:
+        detail = _interval(*sites.interval) if sites.interval else "the hospital predicts the label"
+        yield KeyNumber(f"With hospitals held out, {name}", f"{sites.metrics[estimate.metric]:.3f}", detail, True)
     yield KeyNumber(
-        f"Expected {name} on new patients",
+        f"Expected {name} on new {terms.scored}s" + (" of these hospitals" if sites else ""),
         f"{estimate.value:.3f}",
-        f"95% interval {estimate.low:.3f} to {estimate.high:.3f}",
+        _interval(estimate.low, estimate.high),
     )
     if (comparison := findings.comparison) and not best.baseline:
         yield KeyNumber(
@@ -53,15 +57,12 @@ def key_numbers(status: Status) -> Iterator[KeyNumber]:
             "more than chance explains" if comparison.better else "could be chance",
             warning=not comparison.better,
         )
-    if by_site := findings.sites and findings.sites.metrics:
-        yield KeyNumber(
-            f"With hospitals held out, {name}",
-            f"{by_site[estimate.metric]:.3f}",
-            "the hospital predicts the label",
-            warning=True,
-        )
     yield KeyNumber(
         "Calibration error (ECE)",
         f"{best.metrics['ece']:.3f}",
         f"perfect would score about {findings.ece_floor:.3f}",
     )
+
+
+def _interval(low: float, high: float) -> str:
+    return f"95% interval {low:.3f} to {high:.3f}"

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from ...models.metrics import METRICS
 from ..record.status import Status
 from ..stats.selection import complete_baseline, contenders, lead_objective, pareto_front
+from ..terms import Terms
 from ..trial import Trial
 from ..wording import axis_title
 from .content import Picture, Section
@@ -21,7 +22,7 @@ def history_section(status: Status, best: Trial) -> Section:
     return Section(
         "History",
         "These are validation scores, not corrected for picking the best.",
-        [_history(status, best), _front(status.trials, best)],
+        [_history(status, best), _front(status.trials, best, status.terms)],
     )
 
 
@@ -46,18 +47,18 @@ def _history(status: Status, best: Trial) -> Picture:
     if baseline := complete_baseline(status.trials):
         entries["baseline"] = axes.axhline(baseline.metrics[metric], **GUIDE)
     entries["winner"] = axes.scatter(best.number, best.metrics[metric], **WINNER)
-    axes.set(xlabel="trial", ylabel=axis_title(metric))
+    axes.set(xlabel="trial", ylabel=axis_title(metric, status.terms))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend(axes, entries, columns=3)
     return picture(
         axes,
-        f"Validation {METRICS[metric].title} by trial",
+        f"Validation {status.terms.title(metric)} by trial",
         "A pruned trial was stopped once it was clearly behind. It is drawn at the score projected from its "
         "deficit at that point.",
     )
 
 
-def _front(trials: Sequence[Trial], best: Trial) -> Picture:
+def _front(trials: Sequence[Trial], best: Trial, terms: Terms) -> Picture:
     def points(shown: Sequence[Trial]) -> tuple[list[float], list[float]]:
         return [trial.metrics["ece"] for trial in shown], [trial.metrics["accuracy"] for trial in shown]
 
@@ -73,7 +74,7 @@ def _front(trials: Sequence[Trial], best: Trial) -> Picture:
     numbered = front[:: math.ceil(len(front) / _MOST_NUMBERED)]
     for trial, x, y in zip(numbered, *points(numbered), strict=True):
         axes.annotate(str(trial.number), (x, y), (-7, 6), textcoords="offset points", ha="right", fontsize=8)
-    axes.set(xlabel=axis_title("ece"), ylabel=axis_title("accuracy"))
+    axes.set(xlabel=axis_title("ece", terms), ylabel=axis_title("accuracy", terms))
     axes.margins(0.1)
     axes.locator_params(axis="x", nbins=5)
     legend(axes, entries)

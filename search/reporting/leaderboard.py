@@ -7,7 +7,7 @@ import numpy as np
 
 from ..record.read import Run
 from ..record.status import Status
-from ..stats.bootstrap import scores_with_intervals
+from ..stats.intervals import scores_with_intervals
 from ..stats.selection import lead_objective
 from ..trial import Trial
 from ..wording import shareable

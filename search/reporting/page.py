@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ...data_io.dataset import Dataset
 from ...data_io.templates import render
-from ...models.metrics import METRICS
 from ...spaces.effective import flatten
 from .. import wording
 from ..record.read import Run
@@ -20,7 +19,8 @@ from .headline import facts, key_numbers
 from .history import history_section
 from .leaderboard import all_trials, leaderboard
 from .reruns import Rerun, rerun_sections
-from .winner import sites_section, winner_section
+from .sites import sites_section
+from .winner import winner_section
 
 
 def build_page(
@@ -32,7 +32,7 @@ def build_page(
         sections = [section for section in _sections(run, status, dataset, reruns) if section]
     opening_tables = [table for table in (board.table(), all_trials(status.trials)) if table.rows]
     filters = {
-        "metric": lambda name: METRICS[name].title,
+        "metric": run.terms.title,
         "setting": wording.setting,
         "last_part": wording.last_part,
         "cell": wording.cell,
@@ -57,7 +57,7 @@ def _sections(run: Run, status: Status, dataset: Dataset | None, reruns: Sequenc
         yield history_section(status, best)
         yield effects_section(status)
         yield winner_section(run, best)
-        yield sites_section(status.findings, status.trials)
+        yield sites_section(status)
     yield failures_section(run, status.trials)
     yield augmentations_section(status)
     if dataset and dataset.kind == "bags":

@@ -1,19 +1,19 @@
 """What a rerun adds: scores on the sealed test part, and a t-SNE after figure 5 of the multi-scale paper."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...data_io.atomic_files import read_versioned
-from ...data_io.errors import InputError
+from ...data_io.errors import InputError, counted
 from ...data_io.table_file import read_arrow
-from ...models.metrics import METRICS
 from ..inference.final_folder import FEATURES_FILE, FINAL_FORMAT, METRICS_FILE
 from ..record.status import Status
-from .content import Picture, ReportTable, Rows, Section
+from ..terms import Terms
+from .content import Picture, ReportTable, Section, TableRows
 from .drawing import canvas, legend, picture, series_style
 
 _FEWEST_POINTS = 4
@@ -24,6 +24,7 @@ class Rerun:
     name: str
     folder: Path
     metrics: dict[str, Any]
+    terms: Terms
 
 
 def read_reruns(final: Path, status: Status) -> list[Rerun]:
@@ -37,7 +38,10 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
         metrics = read_versioned(file, FINAL_FORMAT)
         if metrics["fingerprint"] not in status.description.fingerprints:
             raise InputError(f"{final} was trained on another dataset than {status.path}. Give a rerun of this search.")
-        reruns.append(Rerun(_name(metrics, status) or f"config {number} (not from this search)", file.parent, metrics))
+        name = _name(metrics, status) or f"config {number} (not from this search)"
+        # Format 1 does not state them, and scored as its search did.
+        terms = replace(status.terms, **{key: metrics[key] for key in ("level", "positive") if key in metrics})
+        reruns.append(Rerun(name, file.parent, metrics, terms))
     return reruns
 
 
@@ -49,7 +53,7 @@ def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[
             "with --final and the rerun's folder. That adds its test scores and a t-SNE of its features.",
         )
         return
-    yield _test_section([rerun for rerun in reruns if "test" in rerun.metrics])
+    yield _test_section(reruns)
     pictures = [drawn for rerun in reruns if (drawn := _tsne(rerun, classes))]
     text = "After figure 5 of the multi-scale paper. Good features keep the classes apart."
     yield Section(
@@ -66,25 +70,27 @@ def _name(metrics: dict[str, Any], status: Status) -> str | None:
     return f"trial {number}" if ours else None
 
 
-def _test_section(tested: Sequence[Rerun]) -> Section:
-    if not tested:
-        return Section("Test scores", "The rerun had no test part. Quote the corrected estimate in the verdict.")
-    rows: Rows = [
-        {"model": rerun.name, "metric": METRICS[name].title, "test score": score}
+def _test_section(reruns: Sequence[Rerun]) -> Section:
+    notes = list(dict.fromkeys(note for rerun in reruns for note in rerun.metrics["notes"]))
+    if not (tested := [rerun for rerun in reruns if "test" in rerun.metrics]):
+        text = "The rerun has no test score. Quote the corrected estimate in the verdict."
+        return Section("Test scores", " ".join([text, *notes]))
+    rows: TableRows = [
+        {"model": rerun.name, "metric": rerun.terms.title(name), "test score": score}
         | dict(zip(("95% low", "95% high"), rerun.metrics["test_intervals"][name], strict=True))
+        | {"level": rerun.terms.level}
         for rerun in tested
         for name, score in rerun.metrics["test"].items()
     ]
-    first = tested[0].metrics
+    first, terms = tested[0].metrics, tested[0].terms
     sentences = [
-        f"The rerun's ensemble on the {first['test_patients']:,} patients of the test part. Every other "
-        "score in this report is a validation score. Perfect calibration would give a test ECE of about "
+        f"The rerun's ensemble on the {counted(first['test_patients'], terms.unit)} of the test part, {terms}. "
+        "Every other score in this report is a validation score. Perfect calibration would give a test ECE of about "
         f"{first['test_ece_floor']:.3f}."
     ]
     if len(tested) > 1:
         sentences.append("Picking among these models by their test scores makes the pick's score optimistic.")
-    sentences += dict.fromkeys(note for rerun in tested for note in rerun.metrics["notes"])
-    return Section("Test scores", " ".join(sentences), tables=[ReportTable("test-scores", rows)])
+    return Section("Test scores", " ".join(sentences + notes), tables=[ReportTable("test-scores", rows)])
 
 
 def _tsne(rerun: Rerun, classes: Sequence[str]) -> Picture | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from filelock import FileLock, Timeout
 
@@ -15,6 +15,7 @@ from ..logs import logging_to
 from ..record.read import LOCK_FILE, LOG_FILE, Run
 from ..record.refresh import refresh_findings
 from ..record.status import status
+from ..terms import Terms
 from ..tracking.mirror import Mirror
 from ..tracking.store import chosen_tracking_uri
 from ..trial import Trial
@@ -50,7 +51,7 @@ def report(
         if alone:
             refresh_findings(record)
     html, tables = build_page(record, status(run, notes), dataset, reruns)
-    paths = _write(record.path / REPORT_FOLDER, html, tables)
+    paths = _write(record.path / REPORT_FOLDER, html, tables, record.terms)
     for note in [*notes, *_attach(record, paths)]:
         if on_note:
             on_note(note)
@@ -87,10 +88,10 @@ def _as_only_writer(run: Run) -> Iterator[bool]:
         lock.release()
 
 
-def _write(folder: Path, html: str, tables: Sequence[ReportTable]) -> list[Path]:
+def _write(folder: Path, html: str, tables: Sequence[ReportTable], terms: Terms) -> list[Path]:
     """The page comes first in the result. Tables of an earlier report that this one lacks are removed."""
     folder.mkdir(exist_ok=True)
-    rows = {table.name: table.rows for table in tables}
+    rows = {table.name: [_labelled(row, terms) if table.has_scores else row for row in table.rows] for table in tables}
     for name in get_args(TableName):
         if name in rows:
             write_csv(folder / f"{name}.csv", rows[name])
@@ -98,6 +99,11 @@ def _write(folder: Path, html: str, tables: Sequence[ReportTable]) -> list[Path]
             (folder / f"{name}.csv").unlink(missing_ok=True)
     write_bytes(folder / REPORT_FILE, html.encode())
     return [folder / REPORT_FILE, *(folder / f"{name}.csv" for name in rows)]
+
+
+def _labelled(row: dict[str, Any], terms: Terms) -> dict[str, Any]:
+    """A rerun's row has its own terms."""
+    return row | {key: value for key, value in terms.as_columns().items() if key not in row}
 
 
 def _attach(run: Run, paths: list[Path]) -> list[str]:

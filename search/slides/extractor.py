@@ -8,6 +8,7 @@ from typing import Protocol
 
 from torch import nn
 
+from ...data_io.cohort import Cohort
 from ...data_io.errors import InputError, counted, listing
 from ...data_io.slides.readers import open_slide
 from ...data_io.slides.resolution import GivenMpp, NoResolutionError
@@ -74,9 +75,13 @@ class Extractor:
                 self._extract(executor, [source for source in pending if source.id not in self.outcomes], sources)
         self._require_resolutions(sources)
 
-    def readable(self, source: Source) -> Source:
-        """The slide as the importer takes it: reading gives its features, or raises its fault."""
-        return replace(source, read=partial(self._content, source.id))
+    def readable(self, cohort: Cohort) -> Cohort:
+        """The cohort as the importer takes it: reading a slide gives its features, or raises its fault."""
+        members = [
+            replace(member, source=replace(member.source, read=partial(self._content, member.source.id)))
+            for member in cohort.members
+        ]
+        return replace(cohort, members=members)
 
     def remarks(self, slide: str) -> tuple[str, ...]:
         facts = self.outcomes[slide]

@@ -1,7 +1,6 @@
 """`ingest slides`: from a folder of scans to a dataset of bags."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -108,12 +107,11 @@ def _cohort(sources: Sequence[Source], options: CohortOptions, log: ImportLog) -
     """Features take hours, so they may be extracted before there are labels."""
     # The GDC puts each slide in a folder of its own, which is no class.
     has_own_folders = len({tuple(source.folders) for source in sources}) == len(sources) > 2
-    if (has_class_folders(sources) and not has_own_folders) or options != CohortOptions(
-        [], ColumnOptions(mpp=options.columns.mpp)
-    ):
+    needs_no_labels = CohortOptions([], ColumnOptions(mpp=options.columns.mpp), patient_pattern=options.patient_pattern)
+    if (has_class_folders(sources) and not has_own_folders) or options != needs_no_labels:
         return plan_cohort(sources, options, log)
     log.notes.append("There are no labels. To search, repeat the command with --labels: it reuses the features.")
-    return unlabelled_cohort(sources)
+    return unlabelled_cohort(sources, options.patient_pattern)
 
 
 def _earlier_dataset(out: Path, settings: Extraction, cohort: Cohort, sources: Sequence[Source]) -> Dataset | None:
@@ -137,8 +135,7 @@ def _slides_in(dataset: Dataset) -> set[str]:
 
 
 def _write(importer: Importer, cohort: Cohort, extractor: Extractor, out: Path) -> Dataset:
-    members = [replace(member, source=extractor.readable(member.source)) for member in cohort.members]
-    cohort, page, cache = replace(cohort, members=members), partial(write_page, extractor), extractor.cache.folder
+    cohort, page, cache = extractor.readable(cohort), partial(write_page, extractor), extractor.cache.folder
     # An earlier failure's page would now mislead.
     remove_page(cache)
     try:

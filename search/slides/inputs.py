@@ -30,6 +30,7 @@ class SlideOptions:
     local: bool = False
     skip_bad: bool = False
     on_slide: OnSlide | None = None
+    patient_pattern: str | None = None
 
 
 @contextmanager
@@ -52,6 +53,8 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
         raise InputError("The model's slides were extracted by another version of histotune. Use that one.") from error
     sources = checked_slides(source, log := ImportLog())
     mpps = given_mpps(options.mpp, {slide.id: slide.path for slide in sources}, CohortOptions())
+    # A wrong pattern should not wait for the extraction.
+    cohort = unlabelled_cohort(sources, options.patient_pattern)
     settings, trunk = with_encoder(settings)
     with TemporaryDirectory(prefix="histotune-") as scratch:
         cache = Cache(Path(scratch, "cache"), settings)
@@ -61,4 +64,4 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
         extractor.run(sources)
         provenance = settings.provenance() | {"slides": str(source.absolute()), "remarks": extractor.notes()}
         importer = Importer("bags", log, provenance, skip_bad=True, allow_copies=True, uniform=True)
-        yield importer.write(unlabelled_cohort([*map(extractor.readable, sources)]), Path(scratch, "inputs"))
+        yield importer.write(extractor.readable(cohort), Path(scratch, "inputs"))

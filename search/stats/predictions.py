@@ -1,16 +1,19 @@
 """Held-out predictions, and their scores."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from ...data_io.dataset import Indices
 from ...models.metrics import METRICS, metric_names
-from ...models.scores import Floats, Scores, mean_of_defined
+from ...models.scores import ECE_BINS, Floats, Scores, mean_of_defined
+
+_ROWS = ("splits", "patients", "labels", "probabilities", "sites", "ranking")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Predictions:
     splits: Indices
     items: Indices
     logits: NDArray[np.float32]
+    recalibrated: NDArray[np.float32] | None = None
+    """The logits under a recalibration that was fitted on other patients. Where they are given, they are scored."""
 
     @staticmethod
     def gather(parts: Iterable[tuple[int, Indices, NDArray[np.float32]]]) -> "Predictions":
@@ -28,14 +33,50 @@ class Predictions:
         splits = np.repeat(numbers, [len(part) for part in items])
         return Predictions(splits, np.concatenate(items), np.concatenate(logits).astype(np.float32))
 
+    @staticmethod
+    def from_table(table: pa.Table) -> "Predictions":
+        def matrix(name: str) -> NDArray[np.float32]:
+            return table[name].combine_chunks().values.to_numpy().reshape(table.num_rows, -1)
+
+        recalibrated = matrix("recalibrated") if "recalibrated" in table.column_names else None
+        return Predictions(table["split"].to_numpy(), table["item"].to_numpy(), matrix("logits"), recalibrated)
+
+    def as_table(self) -> pa.Table:
+        columns: dict[str, Any] = {"split": self.splits, "item": self.items}
+        for name, logits in {"logits": self.logits, "recalibrated": self.recalibrated}.items():
+            if logits is not None:
+                columns[name] = pa.FixedSizeListArray.from_arrays(logits.ravel(), logits.shape[1])
+        return pa.table(columns)
+
+    @property
+    def scored_logits(self) -> NDArray[np.float32]:
+        return self.logits if self.recalibrated is None else self.recalibrated
+
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean of each metric over splits, its deviation, and its value in each. A pooled metric has no deviation."""
+    """The mean of each metric over splits, and its deviation. A pooled metric has no deviation."""
 
     metrics: dict[str, float]
     deviations: dict[str, float]
-    by_split: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How probabilities are read."""
+
+    ece_bins: int = ECE_BINS
+    positive: int = 1
+    class_shares: tuple[float, ...] | None = None
+    """If given, the predicted class is the one whose probability most exceeds its share, and not the likeliest."""
+
+    def predicted(self, probabilities: Floats) -> Indices:
+        return (probabilities / (self.class_shares or 1)).argmax(axis=1)
+
+    @property
+    def threshold(self) -> float:
+        """Of two classes, the risk above which the positive one is predicted."""
+        return self.class_shares[self.positive] if self.class_shares else 0.5
 
 
 @dataclass(frozen=True)
@@ -46,13 +87,40 @@ class Cases:
     patients: Indices
     labels: Indices
     probabilities: Floats
-    ece_bins: int
+    rules: Rules = Rules()
+    sites: Indices | None = None
+    """Given only where whole sites were held out."""
+    ranking: Floats | None = None
+    """What AUC and AUPRC read, if not the probabilities."""
+
+    @cached_property
+    def predicted(self) -> Indices:
+        return self.rules.predicted(self.probabilities)
 
     def scores(self, weights: Floats | None = None) -> Scores:
-        return Scores(self.labels, self.probabilities, weights, self.ece_bins, self.splits)
+        return Scores(
+            self.labels,
+            self.probabilities,
+            weights,
+            self.rules.ece_bins,
+            self.splits,
+            positive=self.rules.positive,
+            predicted=self.predicted,
+            ranking=self.ranking,
+        )
 
     def where(self, keep: NDArray[np.bool_]) -> "Cases":
-        return Cases(self.splits[keep], self.patients[keep], self.labels[keep], self.probabilities[keep], self.ece_bins)
+        return replace(self, **{name: rows[keep] for name in _ROWS if (rows := getattr(self, name)) is not None})
+
+    def weighted(self, names: Sequence[str], weights: Floats) -> dict[str, Floats]:
+        """Each metric as `summary` gives it, for each row of `weights`."""
+        whole, by_split = self.scores(weights), []
+        if not all(METRICS[name].pooled for name in names):
+            by_split = [part.scores(weights[:, rows]) for rows, part in self._by_split]
+        return {
+            name: whole[name] if METRICS[name].pooled else mean_of_defined(np.array([one[name] for one in by_split]), 0)
+            for name in names
+        }
 
     @cached_property
     def split_scores(self) -> Scores:
@@ -66,42 +134,27 @@ class Cases:
 
     def summary(self, names: Sequence[str] | None = None) -> Summary:
         """Metrics that no split defines, such as AUC with one class present, are left out."""
-        by_split = {name: self.split_scores[name] for name in names or metric_names(self.probabilities.shape[1])}
-        metrics, deviations = {}, {}
-        for name, values in by_split.items():
+        metrics, deviations, whole = {}, {}, self.scores()
+        for name in names or metric_names(self.probabilities.shape[1]):
+            values = whole[name] if METRICS[name].pooled else self.split_scores[name]
             defined = values[np.isfinite(values)]
-            pooled = METRICS[name].pooled
-            mean = self.scores()[name][0] if pooled else mean_of_defined(values, axis=0)
-            if np.isfinite(mean):
-                metrics[name] = float(mean)
-            if len(defined) > 1 and not pooled:
+            if len(defined):
+                metrics[name] = float(defined.mean())
+            if len(defined) > 1:
                 deviations[name] = float(defined.std(ddof=1))
-        return Summary(metrics, deviations, by_split)
+        return Summary(metrics, deviations)
+
+    @cached_property
+    def _by_split(self) -> list[tuple[NDArray[np.bool_], "Cases"]]:
+        return [(rows, self.where(rows)) for rows in self.splits == np.unique(self.splits)[:, None]]
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """Each item's label and patient (both as numbers), and how predictions are scored."""
+def as_probabilities(logits: NDArray[np.float32]) -> Floats:
+    shifted = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    return shifted / shifted.sum(axis=1, keepdims=True)
 
-    labels: Indices
-    patients: Indices
-    by_patient: bool
-    ece_bins: int
 
-    @staticmethod
-    def of(labels: Indices, patients: Sequence[str] | NDArray[np.str_], score_by: str, ece_bins: int) -> "Scoring":
-        return Scoring(labels, np.unique(patients, return_inverse=True)[1], score_by == "patient", ece_bins)
-
-    def cases(self, predictions: Predictions) -> Cases:
-        splits, labels, patients = (
-            predictions.splits,
-            self.labels[predictions.items],
-            self.patients[predictions.items],
-        )
-        probabilities = softmax(predictions.logits.astype(np.float64), axis=1)
-        if self.by_patient:
-            keys, group = np.unique(np.stack([splits, patients, labels]), axis=1, return_inverse=True)
-            sums = np.zeros((keys.shape[1], probabilities.shape[1]))
-            np.add.at(sums, group.ravel(), probabilities)
-            (splits, patients, labels), probabilities = keys, sums / sums.sum(axis=1, keepdims=True)
-        return Cases(splits, patients, labels, probabilities, self.ece_bins)
+def mean_by_group(rows: Floats, group_of: Indices) -> Floats:
+    sums = np.zeros((group_of.max() + 1, rows.shape[1]))
+    np.add.at(sums, group_of, rows)
+    return sums / np.bincount(group_of)[:, None]

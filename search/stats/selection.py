@@ -8,6 +8,14 @@ from ...models.metrics import METRICS
 from ...models.scores import Floats
 from ..trial import ONE_CLASS, Trial
 
+_TIE_BREAK = "brier"
+_ROUNDING = 1e-12
+
+
+def judged_on(objectives: Sequence[str]) -> list[str]:
+    """The metrics that `choose` reads."""
+    return list(dict.fromkeys([*objectives, _TIE_BREAK]))
+
 
 def leading_objectives(objectives: Sequence[str]) -> list[str]:
     """Those that may lead. If none may, the first does."""
@@ -22,15 +30,16 @@ def choose(scores: Mapping[str, Floats], objectives: Sequence[str]) -> np.ndarra
     """The winner's position along the first axis of each objective's scores.
 
     With several objectives, those that are level with the best on the lead objective go on to the next
-    objective, and so on. The last one decides, and the earliest candidate wins a tie.
+    objective, and so on. The last one decides. A lower Brier score settles a tie, so `scores` needs that too.
     """
     lead = lead_objective(objectives)
     *filters, last = sorted(objectives, key=lambda name: name != lead)
-    gains = {name: np.nan_to_num(METRICS[name].sign * scores[name], nan=-1e9) for name in objectives}
+    tolerances = {name: METRICS[name].margin / 2 for name in filters} | {last: _ROUNDING}
+    gains = {name: np.nan_to_num(METRICS[name].sign * scores[name], nan=-1e9) for name in judged_on(objectives)}
     in_play = np.ones(gains[last].shape, dtype=bool)
-    for name in filters:
-        in_play &= gains[name] >= np.where(in_play, gains[name], -np.inf).max(axis=0) - METRICS[name].margin / 2
-    return np.asarray(np.where(in_play, gains[last], -np.inf).argmax(axis=0))
+    for name, tolerance in tolerances.items():
+        in_play &= gains[name] >= np.where(in_play, gains[name], -np.inf).max(axis=0) - tolerance
+    return np.asarray(np.where(in_play, gains[_TIE_BREAK], -np.inf).argmax(axis=0))
 
 
 def is_degenerate(trial: Trial, objectives: Sequence[str]) -> bool:
@@ -49,9 +58,9 @@ def complete_baseline(trials: Sequence[Trial]) -> Trial | None:
 
 
 def ranked(trials: Sequence[Trial], objectives: Sequence[str], top: int) -> list[Trial]:
-    """The winner, then the winner among the rest, and so on. A lower Brier score settles a tie."""
-    left = sorted(contenders(trials, objectives), key=lambda trial: trial.metrics["brier"])
-    scores = {name: np.array([trial.metrics.get(name, np.nan) for trial in left]) for name in objectives}
+    """The winner, then the winner among the rest, and so on."""
+    left = contenders(trials, objectives)
+    scores = {name: np.array([trial.metrics.get(name, np.nan) for trial in left]) for name in judged_on(objectives)}
     ranking = []
     while left and len(ranking) < top:
         position = int(choose(scores, objectives))

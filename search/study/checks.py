@@ -4,66 +4,74 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ...data_io.dataset import Fold
+from ...data_io.atomic_files import write_table
 from ...data_io.errors import InputError
 from ..compute.assignment import Assignment
 from ..compute.executor import Executor
-from ..compute.jobs import TrainingJob, run_jobs
+from ..compute.jobs import TrainingJob, ensemble_logits, out_of_fold, run_jobs
 from ..errors import SearchFailed
 from ..planning.plan import Plan, can_score
 from ..planning.splits import DEFAULT_FOLDS, searchable_items, split_pool
-from ..record.findings import SiteCheck
-from ..stats.bootstrap import scores_with_intervals
+from ..record.findings import Findings, SiteCheck
+from ..record.read import BY_SITE_FILE, Run
+from ..stats.intervals import scores_with_intervals
 from ..stats.predictions import Predictions
 from ..stats.results import Estimate
 from ..stats.selection import lead_objective
 
 
-def score_with_sites_held_out(executor: Executor, plan: Plan, config: dict[str, Any], sites: SiteCheck) -> SiteCheck:
-    """`sites` with the config's metrics by cross-validation over sites, or with the reason why there are none."""
-    folds = _folds_by_site(plan)
-    if folds is None:
+def score_with_sites_held_out(executor: Executor, plan: Plan, run: Run, findings: Findings) -> SiteCheck:
+    """The findings' check with the winner's scores by cross-validation over sites, or with why there are none."""
+    assert findings.sites
+    by_site = _plan_by_site(plan)
+    if by_site is None:
         problem = "The sites are too few to score with any held out, so site and class cannot be told apart."
-        return replace(sites, problem=problem)
-    job = TrainingJob(Assignment.of(replace(plan, folds=folds), executor.share), config)
+        return replace(findings.sites, problem=problem)
+    job = TrainingJob(Assignment.of(by_site, executor.share), run.trials()[findings.best].config)
     try:
         (members,) = run_jobs(executor, [job], plan.needs)
     except SearchFailed:
-        return replace(sites, problem="The winner failed to train with sites held out.")
-    predictions = Predictions.gather((one.split, folds[one.split].validation, one.validation_logits) for one in members)
-    return replace(sites, metrics=plan.scoring.cases(predictions).summary().metrics)
+        return replace(findings.sites, problem="The winner failed to train with sites held out.")
+    predictions = by_site.scoring.cross_fitted(out_of_fold(by_site, members))
+    write_table(run.path / BY_SITE_FILE, predictions.as_table())
+    cases = by_site.scoring.cases(predictions)
+    metric = findings.estimate.metric
+    intervals = scores_with_intervals(cases, [metric])[1]
+    return replace(
+        findings.sites,
+        metrics=cases.summary().metrics,
+        interval=intervals.get(metric),
+        held_out=len(set(plan.dataset.stated_sites[predictions.items])),
+    )
 
 
 def nested_estimate(executor: Executor, plans: Sequence[Plan], winners: Sequence[dict[str, Any]]) -> Estimate:
-    """Each winner predicts its outer fold as the ensemble of its inner splits' models."""
+    """Each winner predicts its outer fold as a rerun would: with the recalibrated ensemble of its splits' models."""
     jobs = [
         TrainingJob(Assignment.of(plan, executor.share), config, plan.folds[0].test)
         for plan, config in zip(plans, winners, strict=True)
     ]
-    trained = run_jobs(executor, jobs, plans[0].needs)
-    predictions = Predictions.gather(
-        (
-            number,
-            job.also_predict,
-            np.mean([one.also_predicted.logits for one in members if one.also_predicted], axis=0),
-        )
-        for number, (job, members) in enumerate(zip(jobs, trained, strict=True))
-    )
-    cases = plans[0].scoring.cases(predictions)
+    parts = []
+    for number, (plan, members) in enumerate(zip(plans, run_jobs(executor, jobs, plans[0].needs), strict=True)):
+        recalibration = plan.scoring.recalibration(out_of_fold(plan, members))
+        parts.append((number, plan.folds[0].test, recalibration(ensemble_logits(members))))
+    cases = plans[0].scoring.cases(Predictions.gather(parts))
     metric = lead_objective(plans[0].space.settings.objective)
     scores, intervals = scores_with_intervals(cases, [metric])
     return Estimate(metric, scores[metric], *intervals[metric], patients=len(set(cases.patients)), method="nested")
 
 
-def _folds_by_site(plan: Plan) -> list[Fold] | None:
-    assert plan.dataset.sites is not None
-    pool, settings = searchable_items(plan.folds), plan.space.settings
-    count = min(DEFAULT_FOLDS, len(set(plan.dataset.sites[pool])))
-    by_site = settings.evaluation.model_copy(update={"scheme": "k_fold", "splits": count, "group_by": "site"})
+def _plan_by_site(plan: Plan) -> Plan | None:
+    """Items of an unknown site are left out, since they may belong to any."""
+    pool, sites = searchable_items(plan.folds), plan.dataset.stated_sites
+    pool = pool[sites[pool] != ""]
+    count = min(DEFAULT_FOLDS, len(set(sites[pool])))
+    space = plan.space.with_evaluation(scheme="k_fold", splits=count, group_by="site")
+    if count < 2:
+        return None
     try:
-        folds = split_pool(plan.dataset, pool, plan.folds[0].test, by_site, settings.seed)
+        folds = split_pool(plan.dataset, pool, plan.folds[0].test, space.settings.evaluation, space.settings.seed)
     except InputError:
         return None
-    return folds if can_score(plan.dataset, folds, lead_objective(settings.objective)) else None
+    by_site = replace(plan, space=space, folds=folds, began_in_format_1=False)
+    return by_site if can_score(by_site, lead_objective(space.settings.objective)) else None

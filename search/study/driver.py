@@ -13,7 +13,6 @@ from ..compute.assignment import Failure, TrialReport
 from ..compute.executor import MAX_LOST_WORKERS, WorkerDied
 from ..errors import SearchFailed
 from ..planning.plan import Plan
-from ..planning.splits import blocks
 from ..record.write import Recorder
 from ..stats.predictions import Predictions
 from ..trial import ONE_CLASS, UNIFORM_ATTENTION, Trial
@@ -29,6 +28,8 @@ _log = logging.getLogger(__name__)
 class _Attempt:
     trial: Trial
     finished: list[Progress] = field(default_factory=list)
+    predictions: Predictions | None = None
+    """Of the finished splits."""
     splits_trained: float = 0
 
 
@@ -38,6 +39,7 @@ class Driver:
         self.trials = recorder.run.trials()
         self._plan = plan
         self._recorder = recorder
+        self._scoring = recorder.run.scoring
         self._on_news = on_news
         self._settings = plan.space.settings
         self._budget = plan.space.trials
@@ -60,8 +62,7 @@ class Driver:
             return None
         trial = self._waiting.popleft()
         trial.started, trial.curve = time.time(), []
-        splits = len(self._plan.folds)
-        trial.block_ends = blocks(splits) if self._can_prune(trial) else [splits]
+        trial.block_ends = list(self._plan.block_ends) if self._can_prune(trial) else [len(self._plan.folds)]
         self._attempts[trial.number] = _Attempt(trial)
         return trial
 
@@ -106,21 +107,27 @@ class Driver:
         return self._settings.pruning and not trial.baseline
 
     def _receive_epoch(self, attempt: _Attempt, progress: Progress) -> None:
-        cases = self._recorder.run.scoring.cases(self._predictions([progress]))
+        """One split in mid-training has nothing to be recalibrated on, so curves are of the network as it is."""
+        predictions = self._predictions([progress])
+        cases = self._scoring.cases(predictions)
         attempt.trial.curve.append((progress.fraction, cases.summary(self._settings.objective).metrics))
         if self._can_prune(attempt.trial) and (stop := self._pruner.after_epoch(progress.fraction, cases)):
-            self._score(attempt.trial, [progress], stop)
+            self._score(attempt.trial, [progress], predictions, stop)
 
     def _receive_block(self, attempt: _Attempt, block: list[Progress]) -> None:
+        trial, first_split = attempt.trial, [one for one in block if one.split == 0]
+        if trial.curve and first_split:
+            cases = self._scoring.cases(self._predictions(first_split))
+            trial.curve.append((1.0, cases.summary(self._settings.objective).metrics))
         attempt.finished += block
+        attempt.predictions = self._scoring.cross_fitted(self._predictions(attempt.finished), attempt.predictions)
         if len(attempt.finished) == len(self._plan.folds):
-            self._score(attempt.trial, attempt.finished, None)
-        elif stop := self._pruner.after_block(self._recorder.run.scoring.cases(self._predictions(attempt.finished))):
-            self._score(attempt.trial, attempt.finished, stop)
+            self._score(trial, attempt.finished, attempt.predictions, None)
+        elif stop := self._pruner.after_block(self._scoring.cases(attempt.predictions)):
+            self._score(trial, attempt.finished, attempt.predictions, stop)
 
-    def _score(self, trial: Trial, results: list[Progress], stop: Stop | None) -> None:
-        predictions = self._predictions(results)
-        cases = self._recorder.run.scoring.cases(predictions)
+    def _score(self, trial: Trial, results: list[Progress], predictions: Predictions, stop: Stop | None) -> None:
+        cases = self._scoring.cases(predictions)
         summary = cases.summary()
         trial.metrics, trial.deviations = summary.metrics, summary.deviations
         trial.splits, trial.work = len(results), sum(result.fraction for result in results)
@@ -130,15 +137,11 @@ class Driver:
             UNIFORM_ATTENTION: trial.diagnostics.get("attention_entropy", 0) > _UNIFORM_ENTROPY,
         }
         trial.flags = [flag for flag, present in collapses.items() if present]
-        if trial.curve and results[0].fraction >= 1:
-            trial.curve.append((1.0, cases.where(cases.splits == 0).summary(self._settings.objective).metrics))
         if stop:
             trial.state, trial.cause, trial.sampler_values = "pruned", stop.cause, stop.projected
+            trial.pruned_by = stop.leader
         else:
-            trial.state, trial.sampler_values = (
-                "complete",
-                [trial.metrics[name] for name in self._settings.objective],
-            )
+            trial.state, trial.sampler_values = "complete", [trial.metrics[name] for name in self._settings.objective]
         self._finish(trial, predictions)
 
     def _fail(self, trial: Trial, failure: Failure) -> None:

@@ -22,7 +22,7 @@ from ..planning.resources import ResourceRequest, local_node, share_out
 from ..record.write import check_resumable
 from ..tracking.store import chosen_tracking_uri
 from ..trial import count_finished
-from .run import checked_plan
+from .run import as_overrides, checked_plan
 from .sampler import ConfigSampler
 
 _CONFIGS_TIMED = 3
@@ -47,6 +47,7 @@ def dry_run(
     out: Path | str,
     *,
     trials: int | None = None,
+    positive: str | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
     cpus: int | None = None,
@@ -56,7 +57,9 @@ def dry_run(
 ) -> DryRun:
     """Make every check that `search` makes, and time a few training steps. Writes nothing."""
     chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, Path(out), trials, overrides, ResourceRequest(parallel, cpus, gpus))
+    plan = checked_plan(
+        space, data, Path(out), as_overrides(overrides, trials, positive), ResourceRequest(parallel, cpus, gpus)
+    )
     run = check_resumable(Path(out), plan)
     finished = count_finished(run.trials()) if run else 0
     to_do = max(0, plan.space.trials - finished)

@@ -24,6 +24,7 @@ class Stop:
     cause: str
     projected: list[float]
     """The objectives that the trial would probably have reached, for the sampler to learn from."""
+    leader: int | None = None
 
 
 class Pruner:
@@ -63,7 +64,8 @@ class Pruner:
                     for name in self._objectives
                 ]
                 splits = len(gains[behind[0]])
-                return Stop(f"behind trial {leader.number} on {' and '.join(behind)} after {splits} splits", projected)
+                cause = f"behind trial {leader.number} on {' and '.join(behind)} after {splits} splits"
+                return Stop(cause, projected, leader.number)
         return None
 
     def after_epoch(self, fraction: float, cases: Cases) -> Stop | None:

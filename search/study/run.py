@@ -1,5 +1,6 @@
 """Running a search from start to finish."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -20,7 +21,8 @@ from ..record.findings import Findings
 from ..record.read import LOG_FILE, Run
 from ..record.refresh import refresh_findings, store_findings
 from ..record.status import Status, status
-from ..record.write import check_resumable, open_recorder
+from ..record.write import began_in_format_1, check_resumable, open_recorder
+from ..terms import Terms
 from ..tracking.mirror import Mirror
 from ..tracking.store import chosen_tracking_uri
 from ..trial import Trial, count_finished
@@ -38,6 +40,7 @@ class Update:
     finished: int
     total: int
     objectives: Sequence[str]
+    terms: Terms
     trial: Trial | None = None
     under_way: float = 0
     """The running trials' progress, in trials."""
@@ -49,6 +52,7 @@ def search(
     out: Path | str,
     *,
     trials: int | None = None,
+    positive: str | None = None,
     time_budget: timedelta | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
@@ -62,7 +66,8 @@ def search(
     """Search `space` (a file, a bundled name or a mapping) on the dataset `data`, recording into `out`.
 
     Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
-    short start again on a resume. `overrides` read `key.path=value`. Several datasets of the same slides
+    short start again on a resume. `positive` names one of two classes. `overrides` read `key.path=value`.
+    Several datasets of the same slides
     are one more parameter. `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
     `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private ones on this machine.
     `local` trains in this process, one trial at a time and without Ray.
@@ -70,20 +75,27 @@ def search(
     deadline = time.monotonic() + (time_budget.total_seconds() if time_budget else math.inf)
     out = Path(out).resolve()
     tracking_uri = chosen_tracking_uri(tracking_uri)
-    plan = checked_plan(space, data, out, trials, overrides, ResourceRequest(parallel, cpus, gpus))
+    plan = checked_plan(
+        space, data, out, as_overrides(overrides, trials, positive), ResourceRequest(parallel, cpus, gpus)
+    )
     with choose_executor(address, local) as executor:
         return _Search(executor, tracking_uri, out.parent, deadline, on_update).run(plan, out, out.name)
 
 
-def checked_plan(
-    space: SpaceSource, data: Data, out: Path, trials: int | None, overrides: Sequence[str], request: ResourceRequest
-) -> Plan:
+def as_overrides(overrides: Sequence[str], trials: int | None, positive: str | None) -> list[str]:
+    """The options that stand for a key of the space, after those of `--set`."""
+    options = {"trials": trials, "positive": positive}
+    given = {key: value for key, value in options.items() if value is not None}
+    return [*overrides, *(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items())]
+
+
+def checked_plan(space: SpaceSource, data: Data, out: Path, overrides: Sequence[str], request: ResourceRequest) -> Plan:
     """Everything that can refuse a search, the quickest checks first. Writes nothing."""
     keep_private()
-    if trials is not None:
-        overrides = [*overrides, f"trials={trials}"]
     datasets = open_datasets(data)
-    plan = make_plan(space_over(list(datasets), space, overrides), datasets, request)
+    plan = make_plan(
+        space_over(list(datasets), space, overrides), datasets, request, began_in_format_1=began_in_format_1(out)
+    )
     check_resumable(out, plan)
     plan.prepare()
     return plan
@@ -120,7 +132,7 @@ class _Search:
 
     def _check_winner(self, plan: Plan, run: Run, findings: Findings) -> None:
         if findings.sites and findings.sites.is_pending:
-            sites = score_with_sites_held_out(self.executor, plan, run.trials()[findings.best].config, findings.sites)
+            sites = score_with_sites_held_out(self.executor, plan, run, findings)
             findings = store_findings(run, replace(findings, sites=sites))
         if findings.estimate.method != "nested" and (plans := plan.inner_plans()):
             results = [
@@ -154,5 +166,13 @@ class _Follower:
     def _tell(self, trial: Trial | None, under_way: float = 0) -> None:
         if self._on_update:
             self._on_update(
-                Update(self._run.description.name, self._finished, self._total, self._run.objectives, trial, under_way)
+                Update(
+                    self._run.description.name,
+                    self._finished,
+                    self._total,
+                    self._run.objectives,
+                    self._run.terms,
+                    trial,
+                    under_way,
+                )
             )

@@ -12,6 +12,7 @@ from ...data_io.dataset import Dataset
 from ...spaces.effective import flatten
 from ..record.read import SPACE_FILE, Run
 from ..stats.selection import winner
+from ..terms import SCORED_PARTS
 from ..trial import Trial
 from ..wording import shareable
 from .store import MlflowStore
@@ -101,6 +102,7 @@ class MlflowView:
     def _open(self, key: str | None, name: str, started: float, tags: dict[str, str]) -> str:
         if key not in self._ids:
             tags = tags | {SEARCH_TAG: self._run.description.key, "search": self._run.description.name}
+            tags |= _scoring_tags(self._run.terms.as_columns())
             self._ids[key] = self._client.create_run(self._experiment, _milliseconds(started), tags, name).info.run_id
         return self._ids[key]
 
@@ -113,8 +115,9 @@ class MlflowView:
         yield from ((prefix + name, value, 0) for name, value in values.items())
         yield from ((name, value, 0) for name, value in (trial.diagnostics | {"splits": trial.splits}).items())
         followed = list(dict.fromkeys(["accuracy", "auc", *self._run.objectives]))
-        for name, by_split in self._run.cases(trial.number).summary(followed).by_split.items():
-            yield from ((f"split_{name}", float(value), split) for split, value in enumerate(by_split))
+        by_split = self._run.cases(trial.number).split_scores
+        for name in followed:
+            yield from ((f"split_{name}", float(value), split) for split, value in enumerate(by_split[name]))
         for epoch, (_, scores) in enumerate(trial.curve, start=1):
             yield from ((f"epoch_{name}", value, epoch) for name, value in scores.items())
 
@@ -124,14 +127,18 @@ def show_rerun(
 ) -> str:
     """Log a rerun with its model. Returns the model's URI."""
     experiment = store.experiment(dataset.path.name, dataset.fingerprint, dataset.synthetic)
-    run_id = store.client.create_run(experiment, tags={"state": "rerun"}, run_name=name).info.run_id
-    metrics = [
-        (f"{part}_{key}", value, 0) for part in ("validation", "test") for key, value in results.get(part, {}).items()
-    ]
+    run_id = store.client.create_run(
+        experiment, tags={"state": "rerun"} | _scoring_tags(results), run_name=name
+    ).info.run_id
+    metrics = [(f"{part}_{key}", value, 0) for part in SCORED_PARTS for key, value in results.get(part, {}).items()]
     _log(store.client, run_id, metrics, recipe_columns(recipe), time.time())
     store.client.log_artifacts(run_id, str(model), model.name)
     store.client.set_terminated(run_id)
     return f"runs:/{run_id}/{model.name}"
+
+
+def _scoring_tags(columns: Mapping[str, Any]) -> dict[str, str]:
+    return {key: columns[key] for key in ("level", "positive") if columns[key]}
 
 
 def _log(

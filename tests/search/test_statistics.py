@@ -4,9 +4,10 @@ import pytest
 from histotune.search.planning.plan import make_plan
 from histotune.search.planning.sites import site_signal
 from histotune.search.planning.splits import blocks
-from histotune.search.stats.bootstrap import scores_with_intervals
 from histotune.search.stats.estimate import Replay, ece_floor, indistinguishable
-from histotune.search.stats.predictions import Cases, Predictions, Scoring
+from histotune.search.stats.intervals import scores_with_intervals
+from histotune.search.stats.predictions import Cases, Predictions
+from histotune.search.stats.scoring import Scoring
 from histotune.search.stats.selection import pareto_front, winner
 from histotune.search.study.racing import Pruner
 from histotune.search.trial import ONE_CLASS, Trial
