@@ -20,14 +20,6 @@ from histotune.search.stats.scoring import Scoring
 from histotune.spaces.loading import load_space
 
 MODELS_SCORED = 5
-AUGMENTATIONS = {
-    "one_of": [
-        {"name": "none"},
-        {"name": "sampling", "q": {"uniform": [0.25, 1]}},
-        {"name": "inter_mixup", "pairs": {"choice": ["same_class", "any_class"]}},
-        {"name": "intra_mixup", "alpha": "linear", "beta": {"uniform": [0, 1]}},
-    ]
-}
 
 
 def lung_dataset(work):

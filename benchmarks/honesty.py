@@ -27,19 +27,24 @@ from histotune.search.stats.estimate import Replay
 from histotune.search.stats.intervals import Z_95, interval_from_error
 from histotune.search.tracking.store import DATABASE_FILE, MlflowStore
 
-from .cohorts import AUGMENTATIONS, draw_cohort, organ_dataset
+from .cohorts import draw_cohort, organ_dataset
 
 TASKS = [("colorectal", "tp53"), ("glioma", "idh"), ("thyroid", "braf"), ("uterus", "tp53")]
+# Small networks and two epochs, so that a thousand searches are affordable. The baseline is a fair one: a search that
+# beat a straw man could never be falsely called better.
 SPACE = {
     "trials": 24,
     "evaluation": {"splits": 10},
-    "model": {"query": "linear", "instance_weight": {"choice": [0, 0.25, 0.5, 0.75]}},
-    "augmentation": AUGMENTATIONS,
+    "baseline": {"model": {"name": "mean_pooling"}, "training": {"learning_rate": 3e-3, "standardise": True}},
+    "model": {
+        "one_of": [{"name": "mean_pooling"}, {"name": "max_pooling", "width": 16}, {"name": "abmil", "width": 16}]
+    },
     "training": {
-        "epochs": 4,
-        "learning_rate": {"log_uniform": [2e-4, 2e-2]},
+        "epochs": 2,
+        "learning_rate": {"log_uniform": [1e-3, 5e-2]},
         "weight_decay": {"log_uniform": [1e-4, 1e-1]},
         "standardise": {"choice": [False, True]},
+        "class_weighting": {"choice": ["none", "balanced"]},
     },
 }
 

@@ -3,7 +3,7 @@
 python benchmarks/lung_folds.py DATASET SEARCHED_FINAL DSMIL_FINAL
 
 Mean pooling is logistic regression, with its scaling and penalty chosen on each fold's validation part.
-The intervals come from resampling patients, in all folds at once.
+Patients are scored, and the intervals come from resampling them, in all folds at once.
 """
 
 import sys
@@ -37,14 +37,16 @@ def mean_pooling_scores(dataset):
         for model in models:
             model.fit(means[fold.train], labels[fold.train])
         aucs = [roc_auc_score(labels[fold.validation], one.decision_function(means[fold.validation])) for one in models]
-        yield models[np.argmax(aucs)].decision_function(means[fold.test])
+        yield models[np.argmax(aucs)].predict_proba(means[fold.test])[:, 1]
 
 
 def mean_auc(dataset, scores, weights):
     """A value for each row of `weights`, which counts how often each item was drawn."""
     aucs = []
-    for fold, score in zip(dataset.folds, scores, strict=True):
-        positive, weight = dataset.labels[fold.test] == 1, weights[:, fold.test]
+    for fold, of_slides in zip(dataset.folds, scores, strict=True):
+        _, first, patient = np.unique(dataset.patients[fold.test], return_index=True, return_inverse=True)
+        score = np.bincount(patient, of_slides) / np.bincount(patient)
+        positive, weight = dataset.labels[fold.test[first]] == 1, weights[:, fold.test[first]]
         wins = (1 + np.sign(score[positive, None] - score[~positive])) / 2
         pairs = weight[:, positive].sum(axis=1) * weight[:, ~positive].sum(axis=1)
         aucs.append(np.einsum("rp,pn,rn->r", weight[:, positive], wins, weight[:, ~positive]) / pairs)

@@ -1,4 +1,4 @@
-"""A search's winner beside mean pooling with logistic regression, on the same splits.
+"""A search's winner beside mean pooling with logistic regression, on the same splits and by patient.
 
 python benchmarks/mean_pooling.py RUN
 """
@@ -6,6 +6,7 @@ python benchmarks/mean_pooling.py RUN
 import sys
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -24,7 +25,11 @@ def main(path):
         scores = []
         for fold in run.folds:
             model = make_pipeline(*steps, LogisticRegression(max_iter=5000)).fit(means[fold.train], labels[fold.train])
-            scores.append(roc_auc_score(labels[fold.validation], model.decision_function(means[fold.validation])))
+            rows = pd.DataFrame(
+                {"label": labels[fold.validation], "risk": model.predict_proba(means[fold.validation])[:, 1]}
+            )
+            patients = rows.groupby(dataset.patients[fold.validation]).mean()
+            scores.append(roc_auc_score(patients.label, patients.risk))
         print(f"Mean pooling, {name} features: validation AUC {np.mean(scores):.3f}")
     print(f"The search's winner: validation AUC {status(path).best.metrics['auc']:.3f}")
 

@@ -14,7 +14,7 @@ from scipy import stats
 from histotune.search import search
 from histotune.search.stats.selection import winner
 
-from .cohorts import AUGMENTATIONS, draw_cohort, lung_dataset
+from .cohorts import draw_cohort, lung_dataset
 
 PATIENTS = 60
 SPACE = {
@@ -22,7 +22,14 @@ SPACE = {
     "trials": 80,
     "evaluation": {"splits": 32},
     "model": {"query": "linear", "instance_weight": {"choice": [0, 0.25, 0.5, 0.75, 1]}},
-    "augmentation": AUGMENTATIONS,
+    "augmentation": {
+        "one_of": [
+            {"name": "none"},
+            {"name": "sampling", "q": {"uniform": [0.25, 1]}},
+            {"name": "inter_mixup", "pairs": {"choice": ["same_class", "any_class"]}},
+            {"name": "intra_mixup", "alpha": "linear", "beta": {"uniform": [0, 1]}},
+        ]
+    },
     "training": {
         "epochs": 3,
         "learning_rate": {"log_uniform": [1e-5, 1e-1]},

@@ -21,6 +21,7 @@ _DEMOS = {
         ingest_images,
         "multiscale-quick",
         [
+            "evaluation.splits=1",
             "model.backbone=test_resnet",
             "model.weights=random",
             "model.trainable_stages=all",

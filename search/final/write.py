@@ -1,7 +1,7 @@
 """Scoring a trained config and writing its folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from ...data_io.atomic_files import write_bytes, write_json, write_table
 from ...data_io.csv_files import write_csv
-from ...data_io.dataset import Indices
 from ...models.fitting import apply
 from ...spaces.own_code import Code, code_hashes, code_of, keep_code
 from ...spaces.yaml_file import dump_documents
@@ -43,8 +42,9 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     """Returns the content of `metrics.json`."""
     plan, origin = refit.plan, refit.plan.space.settings.origin
     code, seen = code_of([plan.space.recipe(refit.config)]), searchable_items(plan.folds)
-    card = _card(refit, code, seen)
-    FrozenModel(card, [member.weights for member in refit.members[0]]).save(folder / MODEL_FOLDER)
+    card = _card(refit, code)
+    moments = FeatureMoments.of(plan.dataset, seen) if plan.dataset.kind == "bags" else None
+    FrozenModel(card, [member.weights for member in refit.members[0]], moments).save(folder / MODEL_FOLDER)
     keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
     mark_as_mlflow_model(folder / MODEL_FOLDER)
     validation, test = refit.validation(refit.seeds[0]), refit.test(refit.seeds)
@@ -61,7 +61,7 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     return metrics
 
 
-def _card(refit: Refit, code: Sequence[Code], seen: Indices) -> Card:
+def _card(refit: Refit, code: Sequence[Code]) -> Card:
     dataset, settings, recalibration = refit.plan.dataset, refit.plan.space.settings, refit.recalibration(refit.seeds)
     return Card(
         task=settings.task,
@@ -77,7 +77,6 @@ def _card(refit: Refit, code: Sequence[Code], seen: Indices) -> Card:
         positive=settings.positive,
         class_shares=refit.plan.scoring.rules.class_shares,
         patients_known=dataset.has_patients,
-        feature_moments=asdict(FeatureMoments.of(dataset, seen)) if dataset.kind == "bags" else None,
     )
 
 

@@ -58,11 +58,11 @@ def check_inputs(trained: Mapping[str, Any], dataset: Dataset) -> None:
         raise InputError(*problems)
 
 
-def check_moments(trained: Mapping[str, Any], moments: Mapping[str, Any] | None, dataset: Dataset) -> None:
+def check_moments(trained: Mapping[str, Any], moments: FeatureMoments | None, dataset: Dataset) -> None:
     """Where both sides name their encoder, the names have settled it."""
     if moments is None or (trained.get("encoder") and dataset.provenance.get("encoder")):
         return
-    if mismatch := FeatureMoments(**moments).mismatch(FeatureMoments.of(dataset, np.arange(len(dataset)))):
+    if mismatch := moments.mismatch(dataset, np.arange(len(dataset))):
         raise InputError(
             f"The input seems to be from another encoder than the model's training features: {mismatch}. {_REMEDY} "
             "If you are sure that it was, add --same-encoder."

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from itertools import product
@@ -27,11 +27,13 @@ from ..record.read import CODE_FOLDER
 from ..stats.predictions import Rules
 from ..stats.recalibration import Recalibration
 from .inputs import check_inputs, check_moments
+from .moments import FeatureMoments
 
 MODEL_FORMAT = 2
 MODEL_FOLDER = "model"
 _CARD_FILE = "model.json"
 _WEIGHTS_FILE = "weights.safetensors"
+_MOMENTS_FILE = "moments.safetensors"
 _VALUES_AT_ONCE = 2**29
 
 
@@ -56,7 +58,6 @@ class Card:
     class_shares: Sequence[float] | None
     """As in `Rules`."""
     patients_known: bool
-    feature_moments: dict[str, Any] | None
     format_version: int = MODEL_FORMAT
 
     @classmethod
@@ -68,7 +69,6 @@ class Card:
                 "positive": classes[1] if len(classes) == 2 else None,
                 "class_shares": None,
                 "patients_known": True,
-                "feature_moments": None,
             }
         return cls(**stored)
 
@@ -86,6 +86,8 @@ class Card:
 class FrozenModel:
     card: Card
     members: list[Weights]
+    moments: FeatureMoments | None
+    """None for images, and in format 1."""
 
     @staticmethod
     def load(path: Path | str, *, same_encoder: bool = False) -> "FrozenModel":
@@ -94,14 +96,14 @@ class FrozenModel:
         if not (folder / _CARD_FILE).exists():
             raise InputError(f"{path} holds no model. Give the --out folder of a rerun, or one config's folder in it.")
         card = Card.from_json(read_versioned(folder / _CARD_FILE, MODEL_FORMAT))
-        if same_encoder:
-            card = replace(card, feature_moments=None)
+        checks_moments = (folder / _MOMENTS_FILE).exists() and not same_encoder
+        moments = FeatureMoments.load(folder / _MOMENTS_FILE) if checks_moments else None
         require_code(card.code, folder / CODE_FOLDER)
         members: dict[int, Weights] = defaultdict(dict)
         for key, tensor in load_file(folder / _WEIGHTS_FILE).items():
             member, name = key.split("/", 1)
             members[int(member)][name] = tensor
-        return FrozenModel(card, [members[number] for number in sorted(members)])
+        return FrozenModel(card, [members[number] for number in sorted(members)], moments)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -112,6 +114,8 @@ class FrozenModel:
             for name, tensor in weights.items()
         }
         save_file(tensors, folder / _WEIGHTS_FILE, metadata={"histotune": version("histotune")})
+        if self.moments:
+            self.moments.save(folder / _MOMENTS_FILE)
 
     @property
     def kind(self) -> Any:
@@ -145,7 +149,7 @@ class FrozenModel:
         if dataset.kind != self.kind:
             raise InputError(f"The model takes {self.kind}, and the input holds {dataset.kind}.")
         check_inputs(self.card.inputs, dataset)
-        check_moments(self.card.inputs, self.card.feature_moments, dataset)
+        check_moments(self.card.inputs, self.moments, dataset)
 
 
 def _device() -> str:

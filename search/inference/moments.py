@@ -1,56 +1,82 @@
-"""Each feature's mean and spread, which tell encoders apart where files do not name them."""
+"""The second moments of a model's training features, which tell encoders apart where files do not name them.
+
+An encoder's features vary along directions of its own, whatever the hospital, and another encoder's meet those only
+by chance. The features' means are no guide: on TCGA, two hospitals' hardly correlate.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
 
 from ...data_io.dataset import Dataset, Indices
 
-_MOST_BAGS, _MOST_INSTANCES = 256, 256
-# How far another hospital or organ may move the features, in the training cohort's own terms.
-_LEAST_SHARE_OF_CORRELATION = 0.4
-_STANDARD_ERRORS = 3
+Matrix = NDArray[np.float32]
+_BAGS, _INSTANCES = 32, 48
+_MOST_DIRECTIONS, _DIRECTIONS_OF_A_BAG = 128, 8
+# With fewer features, chance varies too much to judge by.
+_LEAST_WIDTH = 64
+# Both are multiples of the overlap that unrelated directions have.
+_TELLING_OVERLAP, _FOREIGN_OVERLAP = 2, 1.4
 _LARGEST_CHANGE_OF_SIZE = 4
 
 
 @dataclass(frozen=True)
 class FeatureMoments:
-    means: list[float]
     size: float
-    """The root mean square of all values."""
-    spread_of_bags: float
-    """The typical deviation of a bag's mean from the cohort's."""
+    """The root mean square of the values."""
+    directions: Matrix
+    """The principal ones, a row each. There are none if the cohort's own other bags do not follow them."""
 
     @classmethod
     def of(cls, dataset: Dataset, items: Indices) -> Self:
-        """From an even sample, so that it costs little on any cohort."""
-        means, squares = [], []
-        for item in items[:: math.ceil(len(items) / _MOST_BAGS)].tolist():
-            bag = dataset.array(item)
-            sample = bag[:: math.ceil(len(bag) / _MOST_INSTANCES)].astype(np.float64)
-            means.append(sample.mean(axis=0))
-            squares.append((sample**2).mean())
-        return cls(
-            np.array(means).mean(axis=0).tolist(), math.sqrt(np.mean(squares)), math.sqrt(np.var(means, axis=0).mean())
-        )
+        fitted, others, width = _sample(dataset, items[::2]), _sample(dataset, items[1::2]), dataset.feature_dim
+        directions = _principal_directions(np.concatenate(fitted), min(width // 3, _MOST_DIRECTIONS))
+        is_telling = width >= _LEAST_WIDTH and _overlap(others, directions) >= _TELLING_OVERLAP
+        return cls(_size(fitted + others), directions if is_telling else directions[:0])
 
-    def mismatch(self, other: Self) -> str | None:
-        """Why `other` cannot be from the same encoder, if it cannot.
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        stored = load_file(path)
+        return cls(stored["size"].item(), stored["directions"])
 
-        An encoder gives each feature a level of its own, which outlasts a change of hospital or organ. Another
-        encoder's levels are unrelated to these. Where the levels hardly differ, they prove nothing.
-        """
-        if max(self.size, other.size) > _LARGEST_CHANGE_OF_SIZE * min(self.size, other.size):
-            return f"its values are about {other.size:.3g} in size, against {self.size:.3g}"
-        ours, theirs = (np.array(means) - np.mean(means) for means in (self.means, other.means))
-        # What one slide of the training cohort would reach.
-        expected = math.sqrt(ours.var() / max(ours.var() + self.spread_of_bags**2, 1e-30))
-        correlation = float(ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-30))
-        is_beyond_chance = expected - correlation > _STANDARD_ERRORS / math.sqrt(len(ours))
-        if is_beyond_chance and correlation < _LEAST_SHARE_OF_CORRELATION * expected and expected > 0.5:
-            return (
-                f"its features' means correlate at {correlation:.2f} with the training ones, not about {expected:.2f}"
-            )
+    def save(self, path: Path) -> None:
+        save_file({"size": np.array([self.size]), "directions": np.ascontiguousarray(self.directions)}, path)
+
+    def mismatch(self, dataset: Dataset, items: Indices) -> str | None:
+        """Why these items cannot be from the same encoder, if they cannot."""
+        bags = _sample(dataset, items)
+        size = _size(bags)
+        if max(self.size, size) > _LARGEST_CHANGE_OF_SIZE * min(self.size, size):
+            return f"its values are about {size:.3g} in size, against {self.size:.3g}"
+        if len(self.directions) and _overlap(bags, self.directions) < _FOREIGN_OVERLAP:
+            return "its features vary in ways that are unrelated to theirs"
         return None
+
+
+def _sample(dataset: Dataset, items: Indices) -> list[Matrix]:
+    """An even one, so that it costs little on any cohort."""
+    bags = map(dataset.array, items[:: math.ceil(len(items) / _BAGS)].tolist())
+    return [bag[:: math.ceil(len(bag) / _INSTANCES)].astype(np.float32) for bag in bags]
+
+
+def _size(bags: Sequence[Matrix]) -> float:
+    return math.sqrt(np.mean([np.square(bag, dtype=np.float64).mean() for bag in bags]))
+
+
+def _principal_directions(instances: Matrix, count: int) -> Matrix:
+    # Encoders that end in a ReLU would otherwise all share the direction in which every feature is positive.
+    centred = instances - instances.mean(axis=1, keepdims=True)
+    return np.linalg.svd(centred, full_matrices=False).Vh[:count]
+
+
+def _overlap(bags: Sequence[Matrix], directions: Matrix) -> float:
+    """How much of a typical bag's own principal directions lies among `directions`, as a multiple of chance."""
+    own = (_principal_directions(bag, _DIRECTIONS_OF_A_BAG) for bag in bags)
+    shares = [np.square(rows @ directions.T).sum(axis=1).mean() for rows in own]
+    return float(np.median(shares)) * directions.shape[1] / len(directions)

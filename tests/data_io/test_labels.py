@@ -59,7 +59,7 @@ def test_what_is_left_out_is_listed(shop):
     }
     notes = " ".join(dataset.summary()["notes"])
     assert "leading zeros" in notes
-    assert "each item is its own patient" in notes
+    assert "No patient ids are known" in notes
 
 
 @pytest.mark.parametrize(
@@ -122,3 +122,11 @@ def test_tcga_barcodes_give_patients_and_sites(shop):
         dataset = shop.ingest(table)
         assert dataset.patients.tolist() == ["TCGA-05-0001", "TCGA-05-0001", "TCGA-A2-0002"]
         assert dataset.sites.tolist() == ["05", "05", "A2"]
+
+
+def test_a_patient_column_that_divides_a_tcga_patient_is_refused(shop):
+    names = ["TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2", "TCGA-AA-0002-01Z-00-DX1"]
+    shop.bags(*names)
+    table = shop.table([("slide_id", "patient", "label"), *zip(names, "xyz", "aab", strict=True)])
+    assert "several patients for TCGA-AA-0001" in shop.refusal(table)
+    assert len(set(shop.ingest(table, patient_pattern="TCGA-..-....").patients)) == 2

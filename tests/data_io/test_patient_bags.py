@@ -26,8 +26,15 @@ def test_a_patient_with_two_labels_is_named(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_files_to_predict_are_joined_by_their_barcodes(tmp_path):
-    for name in ("TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2", "other"):
-        np.save(tmp_path / name, np.ones((2, 3), np.float32))
-    with open_inputs(tmp_path, "bags", bag_per_patient=True) as inputs:
-        assert (inputs.ids, inputs.shapes[:, 0].tolist()) == (["TCGA-AA-0001", "other"], [4, 2])
+@pytest.mark.parametrize(
+    ("names", "pattern", "patient"),
+    [(("TCGA-AA-0001-01Z-00-DX1", "TCGA-AA-0001-01Z-00-DX2"), None, "TCGA-AA-0001"), (("p7_a", "p7_b"), r"p\d+", "p7")],
+)
+def test_files_to_predict_are_joined_by_barcode_or_pattern_and_never_by_guess(tmp_path, names, pattern, patient):
+    for value, name in enumerate(names):
+        np.save(tmp_path / name, np.full((2, 3), value, np.float32))
+    with open_inputs(tmp_path, "bags", bag_per_patient=True, patient_pattern=pattern) as inputs:
+        assert (inputs.ids, inputs.shapes[:, 0].tolist()) == ([patient], [4])
+    np.save(tmp_path / "other", np.full((2, 3), 9, np.float32))
+    with pytest.raises(InputError, match="--patient-pattern"), open_inputs(tmp_path, "bags", bag_per_patient=True):
+        pass

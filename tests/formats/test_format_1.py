@@ -63,8 +63,10 @@ def test_an_export_reruns_on_the_same_splits(name):
     (final,) = rerun(f"{name}.yaml", f"again/{name}", data=f"data/{name}", seeds=1, local=True, cpus=1)
     before = stored_metrics(name)
     assert_holds(final.metrics["validation"], before["validation"], ROUNDING[name])
-    assert final.metrics.get("test_patients") == before.get("test_patients")
-    assert final.metrics.get("test", {}).get("auc") == pytest.approx(before.get("test", {}).get("auc"), abs=0.02)
+    # TPE and racing chose that config, on labels that other folds test.
+    part = "optimistic" if name == "provided-folds" else "test"
+    assert final.metrics.get(f"{part}_patients") == before.get("test_patients")
+    assert final.metrics.get(part, {}).get("auc") == pytest.approx(before.get("test", {}).get("auc"), abs=0.02)
 
 
 def test_a_model_predicts_as_it_did_also_through_mlflow(name):

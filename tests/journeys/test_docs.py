@@ -112,7 +112,9 @@ def test_spaces_searching_final_models_and_the_report(here):
 def test_slides(here):
     for number in range(11):
         write_slide(Path("scans" if number < 10 else "new-scans", f"{number}.tif"), section(256, 32, number), 0.345)
-    pd.DataFrame({"slide_id": range(10), "label": list("ab") * 5}).to_csv("labels.csv", index=False)
+    pd.DataFrame({"slide_id": range(10), "patient": list("ABCDEFGHIJ"), "label": list("ab") * 5}).to_csv(
+        "labels.csv", index=False
+    )
     save_file(timm.create_model("test_resnet").state_dict(), "model.safetensors")
     run("docs/slides.md", ingest=["--encoder", "test_resnet", "--weights", "model.safetensors", "--patch-size", "32"])
     assert Path("data/thyroid/slides.html").exists()

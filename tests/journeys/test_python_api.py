@@ -25,6 +25,7 @@ from histotune.search import SearchFailed, export, predict, rerun, search, statu
 from histotune.search.compute.ray.session import ray_session
 from histotune.search.planning.plan import as_splits
 from histotune.search.record.read import Run
+from histotune.search.stats.predictions import Predictions
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -44,8 +45,10 @@ def test_the_nested_estimate_scores_each_outer_fold_with_a_winner_that_never_saw
         assert not any(set(fold.test) & {*fold.train, *fold.validation} for fold in inner.folds)
         recipe, test = MilRecipe.model_validate(status(inner.path).best.config), inner.folds[0].test
         context = Context(seed=0, epoch_size=max(len(fold.train) for fold in inner.folds), keep_weights=True)
-        models = fit(recipe, dataset, as_splits(inner.folds), context)
+        models = list(fit(recipe, dataset, as_splits(inner.folds), context))
         logits = np.mean([apply(recipe, one.weights, 2, dataset, test, "cpu").logits for one in models], axis=0)
+        out_of_fold = Predictions.gather((one.split, inner.folds[one.split].validation, one.logits) for one in models)
+        logits = inner.scoring.recalibration(out_of_fold)(logits)
         accuracies.append(np.mean(logits.argmax(axis=1) == dataset.labels[test]))
     estimate = run.findings().estimate
     assert (estimate.method, estimate.patients) == ("nested", 40)
@@ -55,7 +58,7 @@ def test_the_nested_estimate_scores_each_outer_fold_with_a_winner_that_never_saw
 def test_local_writes_the_record_that_ray_does_with_one_trial_at_a_time(space, make_bags, tmp_path):
     dataset, space = (
         make_bags(60, signal=0.5, site=lambda patient: str(patient % 6)),
-        space | {"trials": 14, "objective": "auc"},
+        space | {"trials": 14, "evaluation": {"splits": 9}},
     )
     on_ray = Run(search(space, dataset, tmp_path / "ray", parallel=1, cpus=1).path)
     local = search_locally(space, dataset, tmp_path / "local")
@@ -127,7 +130,7 @@ def test_images_go_from_a_search_to_a_table_of_reruns_and_predictions(tmp_path):
     space = {
         "task": "multiscale",
         "objective": ["accuracy", "ece"],
-        "evaluation": {"test": 0.2},
+        "evaluation": {"test": 0.2, "splits": 1},
         "model": {
             "backbone": "test_resnet",
             "weights": "random",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics as sk
 from torchmetrics.functional.classification import multiclass_calibration_error
 
@@ -54,8 +54,22 @@ def test_weighted_metrics_match_scikit_learn(classes):
         if classes == 2:
             recalls = sk.recall_score(labels, predicted, average=None, sample_weight=weight)
             expected["specificity"], expected["sensitivity"] = recalls
-        assert set(expected) == set(metric_names(classes)) - {"ece"}
+            expected["npv"], expected["ppv"] = sk.precision_score(labels, predicted, average=None, sample_weight=weight)
+        assert set(expected) == set(metric_names(classes)) - {"ece", "calibration_slope", "calibration_intercept"}
         assert {name: scores[name][row] for name in expected} == pytest.approx(expected)
+
+
+def test_calibration_slope_and_intercept_recover_how_risks_were_distorted():
+    random = np.random.default_rng(0)
+    log_odds = random.normal(-2, 1.5, size=50_000)
+    labels = (random.random(len(log_odds)) < expit(log_odds)).astype(int)
+
+    def scores(stated):
+        return Scores(labels, np.stack([expit(-stated), expit(stated)], axis=1))
+
+    assert scores(2 * log_odds)["calibration_slope"][0] == pytest.approx(0.5, abs=0.02)
+    assert scores(log_odds + 1)["calibration_intercept"][0] == pytest.approx(-1, abs=0.03)
+    assert np.isnan(scores(2.0 * labels - 1)["calibration_slope"][0])
 
 
 def test_auc_compares_only_predictions_of_one_model():

@@ -89,7 +89,7 @@ def test_one_interrupted_trial_on_thirty_classes_of_images(tmp_path, write_repor
 
 
 def test_pruned_and_one_class_trials_are_never_ranked(tmp_path, space, bags):
-    run = search_locally(space | {"trials": 3, "pruning": False}, bags, tmp_path / "run")
+    run = search_locally(space | {"trials": 3, "objective": "accuracy"}, bags, tmp_path / "run")
     result = status(run.path)
     sound, pruned, collapsed = result.trials
     sound.flags, pruned.state, collapsed.flags = [], "pruned", [ONE_CLASS]

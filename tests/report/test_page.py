@@ -48,7 +48,7 @@ def dataset(folder):
 @pytest.fixture(scope="module")
 def run(folder, dataset):
     run = search_locally(SPACE, dataset, folder / "run")
-    store_findings(run, replace(run.findings(), sites=SiteCheck(0.9, 0.25, {"accuracy": 0.321})))
+    store_findings(run, replace(run.findings(), sites=SiteCheck(0.9, metrics={"auc": 0.321})))
     return run
 
 

@@ -41,7 +41,7 @@ def test_the_baseline_is_first_and_the_record_opens_in_optuna(space, bags, tmp_p
     assert [trial.params for trial in study.trials] == [trial.params for trial in trials]
     assert [trial.user_attrs["histotune"]["config"] for trial in study.trials] == [trial.config for trial in trials]
     assert [trial.state.name.lower() for trial in study.trials] == [trial.state for trial in trials]
-    assert study.best_value == max(trial.metrics["accuracy"] for trial in trials if trial.state == "complete")
+    assert study.best_value == max(trial.metrics["auc"] for trial in trials if trial.state == "complete")
 
 
 def test_an_extended_search_equals_one_that_never_stopped(space, bags, tmp_path):

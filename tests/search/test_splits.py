@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from histotune.data_io.errors import InputError
+from histotune.data_io.writer import Item, write_dataset
 from histotune.search.planning.plan import make_plan
 from histotune.search.planning.splits import folds_hash, make_folds
 from histotune.spaces import load_space
@@ -57,8 +58,8 @@ def test_k_fold_holds_every_item_out_once(bags):
     assert sorted(held_out) == list(range(len(bags)))
 
 
-@pytest.mark.parametrize(("patients", "sealed"), [(99, 0), (100, 20)])
-def test_a_test_part_is_sealed_from_100_patients(make_bags, patients, sealed):
+@pytest.mark.parametrize(("patients", "sealed"), [(299, 0), (300, 60)])
+def test_a_test_part_is_sealed_where_it_holds_30_of_the_rarest_class(make_bags, patients, sealed):
     assert len(folds_of(make_bags(patients))[0].test) == sealed
 
 
@@ -104,8 +105,9 @@ def test_a_space_that_does_not_fit_the_dataset_is_refused(bags, space, message):
 
 
 def test_another_seed_seals_the_same_patients(make_bags):
-    dataset = make_bags(100)
+    dataset = make_bags(300)
     first, second = (make_plan(load_space({"seed": seed}), dataset).folds[0] for seed in (0, 1))
+    assert len(first.test)
     np.testing.assert_array_equal(first.test, second.test)
 
 
@@ -132,3 +134,12 @@ def test_a_test_patients_dropped_slide_stays_out_when_provided_folds_are_split_a
     for fold in folds_of(dataset, scheme="k_fold"):
         assert len(fold.test) == 6
         assert len(fold.train) + len(fold.validation) == 2 * 24
+
+
+@pytest.mark.parametrize(("images", "splits"), [(60, 5), (400, 1)])
+def test_a_small_image_cohort_gets_five_folds(tmp_path, images, splits):
+    pixels = np.random.default_rng(0).integers(256, size=(images, 4, 4, 3), dtype=np.uint8)
+    items = [Item(f"i{number}", f"p{number}", "ab"[number % 2], image) for number, image in enumerate(pixels)]
+    folds = make_plan(load_space({"task": "multiscale"}), write_dataset(tmp_path / "data", "images", items)).folds
+    held_out = np.concatenate([fold.validation for fold in folds])
+    assert (len(folds), len(set(held_out))) == (splits, len(held_out))

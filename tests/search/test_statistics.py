@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from histotune.search.planning.plan import make_plan
-from histotune.search.planning.sites import site_signal
+from histotune.search.planning.sites import site_auc
 from histotune.search.planning.splits import blocks
 from histotune.search.stats.estimate import Replay, ece_floor, indistinguishable
 from histotune.search.stats.intervals import scores_with_intervals
@@ -21,7 +23,7 @@ def simulated(skill, random, patients=40, splits=10, sharpness=1.0):
     margin = (2 * labels[held_out] - 1) * (skill + luck[held_out] + 0.3 * random.normal(size=len(held_out)))
     positive = 1 / (1 + np.exp(-sharpness * margin))
     split = np.repeat(np.arange(splits), patients // 5)
-    return Cases(split, held_out, labels[held_out], np.stack([1 - positive, positive], axis=1), 15)
+    return Cases(split, held_out, labels[held_out], np.stack([1 - positive, positive], axis=1))
 
 
 def finished(number, cases, state="complete"):
@@ -98,14 +100,14 @@ def test_a_constant_predictor_never_wins_on_ece():
 
 def test_one_class_is_flagged_even_if_splits_disagree_on_which():
     probabilities = np.repeat([[0.9, 0.1], [0.1, 0.9]], 2, axis=0)
-    assert Cases(np.array([0, 0, 1, 1]), np.arange(4), np.array([0, 1, 0, 1]), probabilities, 15).predicts_one_class
+    assert Cases(np.array([0, 0, 1, 1]), np.arange(4), np.array([0, 1, 0, 1]), probabilities).predicts_one_class
     assert not simulated(1, np.random.default_rng(0)).predicts_one_class
 
 
 def test_scoring_by_patient_averages_a_patients_slides():
     logits = np.log(np.array([[0.9, 0.1], [0.3, 0.7], [0.2, 0.8]], dtype=np.float32))
     predictions = Predictions.gather([(0, np.arange(3), logits)])
-    by_slide, by_patient = (Scoring.of(np.array([0, 0, 1]), ["a", "a", "b"], by, 15) for by in ("slide", "patient"))
+    by_slide, by_patient = (Scoring(np.array([0, 0, 1]), np.array([0, 0, 1]), by) for by in (False, True))
     assert by_slide.cases(predictions).summary().metrics["accuracy"] == pytest.approx(2 / 3)
     np.testing.assert_allclose(by_patient.cases(predictions).probabilities, [[0.6, 0.4], [0.2, 0.8]], rtol=1e-6)
 
@@ -117,7 +119,7 @@ def test_a_perfect_score_on_few_patients_keeps_a_wide_interval():
 
 def test_a_rare_class_widens_the_intervals_that_rest_on_it():
     labels = (np.arange(100) < 4).astype(int)
-    _, intervals = scores_with_intervals(Cases(0 * labels, np.arange(100), labels, 0.1 + 0.8 * np.eye(2)[labels], 15))
+    _, intervals = scores_with_intervals(Cases(0 * labels, np.arange(100), labels, 0.1 + 0.8 * np.eye(2)[labels]))
     lows = {name: intervals[name][0] for name in ("sensitivity", "specificity", "auc", "accuracy")}
     assert lows == pytest.approx({"sensitivity": 0.51, "specificity": 0.962, "auc": 0.8, "accuracy": 0.963}, abs=1e-3)
 
@@ -131,4 +133,26 @@ def test_the_ece_floor_falls_with_the_number_of_patients():
 @pytest.mark.parametrize(("sites", "confounded"), [(6, True), (5, False), (60, False)])
 def test_sites_are_flagged_only_where_they_predict_the_label(make_bags, sites, confounded):
     plan = make_plan(load_space({}), make_bags(60, site=lambda patient: str(patient % sites)))
-    assert bool(site_signal(plan)) == confounded
+    assert bool(site_auc(plan)) == confounded
+
+
+@pytest.mark.parametrize("objectives", [["accuracy"], ["accuracy", "ece"]])
+def test_on_the_cohort_as_it_is_the_replay_picks_the_searchs_winner(objectives):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        # Few patients, so that trials often tie and the later objective or the Brier score decides.
+        stored = [simulated(2, random, patients=10, sharpness=random.uniform(0.5, 3)) for _ in range(12)]
+        trials = [finished(number, cases) for number, cases in enumerate(stored)]
+        picks = Replay(trials, objectives, stored.__getitem__).picks(np.ones((1, 10)))
+        assert picks.tolist() == [winner(trials, objectives).number]
+
+
+def test_a_patients_label_has_no_part_in_their_own_recalibration(make_bags):
+    plan, random = make_plan(load_space({"evaluation": {"splits": 7}}), make_bags(slides=2)), np.random.default_rng(0)
+    parts = [(k, fold.validation, random.normal(size=(len(fold.validation), 2))) for k, fold in enumerate(plan.folds)]
+    predictions, is_changed = Predictions.gather(parts), plan.scoring.patients == 0
+    changed = replace(plan.scoring, labels=plan.scoring.labels ^ is_changed)
+    before, after = (scoring.cross_fitted(predictions).recalibrated for scoring in (plan.scoring, changed))
+    own = is_changed[predictions.items]
+    np.testing.assert_array_equal(before[own], after[own])
+    assert not np.allclose(before[~own], after[~own])

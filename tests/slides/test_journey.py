@@ -52,7 +52,7 @@ def trained(tmp_path_factory, options):
         write_case(folder / "slides" / ("normal", "tumour")[number % 2] / f"{number}.tif", number)
     dataset = ingest_slides(folder / "slides", folder / "data", grid=True, **options | {"local": False})
     training = {"epochs": 10, "learning_rate": 3e-3, "standardise": True, "precision": "float32"}
-    search_locally({"evaluation": {"splits": 2}, "training": training}, dataset, folder / "run")
+    search_locally({"evaluation": {"splits": 2, "group_by": "item"}, "training": training}, dataset, folder / "run")
     export(folder / "run", folder / "best.yaml")
     rerun(folder / "best.yaml", folder / "final", seeds=1, local=True)
     return folder / "final", dataset
@@ -206,7 +206,9 @@ def test_a_network_without_attention_scores_each_patch(trained):
         {key: value for key, value in one.items() if not {"query", "head"} & {*key.split(".")}} for one in model.members
     ]
     item = dataset.ids.index("1")
-    ((measure, values),) = patch_values(FrozenModel(model.card, members).predictors, dataset.array(item), 1).items()
+    ((measure, values),) = patch_values(
+        FrozenModel(model.card, members, None).predictors, dataset.array(item), 1
+    ).items()
     offset = dataset.coordinates(item).xy[values.argmax()] - np.random.default_rng(1).integers(2, 10, 2) * SIDE
     assert measure == "evidence" and ((offset >= 0) & (offset < TUMOUR)).all()
 
