@@ -66,7 +66,7 @@ def write_files(name):
             rows.append(f"{cohort}-{number:05},{label}")
         Path(f"{cohort}.csv").write_text("\n".join(rows))
     splits, epochs, _ = BUDGETS[name]
-    space = {"objective": "auc", "trials": TRIALS, "evaluation": {"splits": splits, "test": "none"}}
+    space = {"objective": "auc", "trials": TRIALS, "evaluation": {"splits": splits, "test": "none", "group_by": "item"}}
     Path("space.yaml").write_text(yaml.safe_dump(space | {"training": {"epochs": epochs} | RATES}))
     ingest_features("external", "external-data", labels="external.csv")
     Path("plain").mkdir()

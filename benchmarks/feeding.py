@@ -59,7 +59,7 @@ def main(slots=64, trials=2000, seconds=20):
         return Sleeper([len(fold.validation) for fold in plan.folds], seconds)
 
     random = np.random.default_rng(0)
-    items = [Item(str(n), str(n), "AB"[n % 2], random.normal(size=(2, 4)).astype(np.float32)) for n in range(40)]
+    items = [Item(f"s{n}", f"p{n}", "AB"[n % 2], random.normal(size=(2, 4)).astype(np.float32)) for n in range(40)]
     with (
         tempfile.TemporaryDirectory() as scratch,
         ray_session(node=Node(slots, 0, slots * 2**32)),

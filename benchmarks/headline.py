@@ -59,7 +59,7 @@ def run_ours(cohort, overrides, folder):
     for count, trial in enumerate(trials, start=1):
         if (leader := winner(trials[:count], ["auc"])) is not best:
             best = leader
-            score, _ = cohort.score_left_out(space, best.config, "auc", models=None)
+            score = cohort.score_left_out(space, best.config, ["auc"], models=None)["auc"]
             curve.append((trial.started + trial.seconds - began, score))
     return {"seconds": ended - began, "curve": curve}
 
@@ -79,7 +79,7 @@ def run_peer(cohort, overrides, folder, tuned):
     }
     torch.save(job, folder / "job")
     began, ended = timed([sys.executable, headline_peer.__file__, folder / "job"], folder)
-    left_out, curve, best = bags_and_labels(cohort.lung, cohort.left_out), [], -1
+    left_out, curve, best = bags_and_labels(cohort.whole, cohort.left_out), [], -1
     trials = (torch.load(path, weights_only=False) for path in folder.glob("*.trial"))
     for trial in sorted(trials, key=lambda trial: trial["ended"]):
         if trial["auc"] > best:

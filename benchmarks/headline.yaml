@@ -1,7 +1,7 @@
 # The space of the headline benchmark. headline_peer.py has the same one in Optuna's words.
 objective: auc
 trials: 40
-evaluation: {splits: 8, test: none}
+evaluation: {splits: 8, test: none, score_by: slide} # the peer scores slides
 model:
   one_of:
     - {name: dsmil, query: {choice: [mlp, linear]}}

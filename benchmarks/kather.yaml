@@ -3,6 +3,7 @@ task: multiscale
 objective: [f1, ece]
 sampler: grid
 baseline: false
+evaluation: {group_by: item, recalibrate: false}
 model:
   backbone: resnet18.tv_in1k
   crops: 0

@@ -29,7 +29,7 @@ SPACE = {
 
 def ours(folder, trials):
     random = np.random.default_rng(0)
-    items = [Item(str(n), str(n), "AB"[n % 2], random.normal(size=(2, 4)).astype(np.float32)) for n in range(10)]
+    items = [Item(f"s{n}", f"p{n}", "AB"[n % 2], random.normal(size=(2, 4)).astype(np.float32)) for n in range(10)]
     finishes = []
     dataset = write_dataset(folder / "data", "bags", items)
     search(

@@ -41,8 +41,10 @@ def write_cohort(folder, count, half, seed):
             tile = np.rot90(np.asarray(Image.open(choices[random.integers(len(choices))])), random.integers(4))
             pixels[MARGIN + row * TILE :, MARGIN + column * TILE :][:TILE, :TILE] = tile
         write_slide(folder / f"{name}.tif", pixels, MPP, "jpeg")
-    rows = "".join(f"{name},{'normal' if place is None else 'tumour'}\n" for name, place in tumours.items())
-    folder.with_suffix(".csv").write_text(f"slide_id,label\n{rows}")
+    rows = "".join(
+        f"{name},patient {name},{'normal' if place is None else 'tumour'}\n" for name, place in tumours.items()
+    )
+    folder.with_suffix(".csv").write_text(f"slide_id,patient,label\n{rows}")
     return tumours
 
 
