@@ -41,6 +41,8 @@ def evaluate(
         print(f"Without sites on both sides, it is unknown whether these {terms.unit}s come from training hospitals.")
     else:
         print(f"{familiar:,} of {counted(result['patients'], terms.unit)} come from hospitals that trained the model.")
+        if unknown := result["patients_of_unknown_site"]:
+            print(f"So may {unknown:,} more, whose hospital is unknown.")
     print_next("predict", final, data, "--out", "predictions.csv", code=code)
 
 

@@ -16,7 +16,7 @@ from .labels import Annotation, annotate, select_classes
 from .layout import folder_folds, folder_labels
 from .long_table import with_own_columns
 from .patient_hints import patient_like_columns
-from .patients import known_patients, patients_in_names
+from .patients import known_patients, patients_in_names, pattern_matches
 from .sources import Source
 from .tables import Table, read_table
 
@@ -47,11 +47,24 @@ def unlabelled_cohort(sources: Sequence[Source], patient_pattern: str | None = N
     return Cohort(members, provenance={"patients_known": len(known) == len(sources)})
 
 
+def cohort_to_predict(sources: Sequence[Source], patient_pattern: str | None, bag_per_patient: bool) -> Cohort:
+    cohort = unlabelled_cohort(sources, patient_pattern)
+    if not bag_per_patient:
+        return cohort
+    if not cohort.provenance["patients_known"]:
+        raise InputError(
+            "The model takes one bag for each patient, and nothing says whose slides these are. Give "
+            "--patient-pattern, which is '.+' if each file holds all of one patient's slides."
+        )
+    return replace(cohort, provenance=cohort.provenance | {"bag_per_patient": True})
+
+
 def plan_cohort(
     sources: Sequence[Source], options: CohortOptions, log: ImportLog, own_table: Table | None = None
 ) -> Cohort:
     """Labels come from the user's tables, else from the source's `own_table`, else from class folders."""
-    index = IdIndex({source.id: source.path for source in sources})
+    in_names = pattern_matches(sources, options.patient_pattern) if options.patient_pattern else None
+    index = IdIndex({source.id: source.path for source in sources}, in_names)
     folds: list[ProvidedFold] = []
     if options.splits:
         with log.collecting():

@@ -58,8 +58,8 @@ class Match:
 class IdIndex:
     """Finds items by what a table calls them."""
 
-    def __init__(self, paths: Mapping[str, str]) -> None:
-        """`paths` gives each item's path below the source folder, without suffixes."""
+    def __init__(self, paths: Mapping[str, str], patients: Mapping[str, str] | None = None) -> None:
+        """`paths` gives each item's path below the source folder, without suffixes. `patients` replaces barcodes."""
         self.ids = list(paths)
         self._by_whole_path = {path: [item] for item, path in paths.items()}
         self._by_path: dict[str, list[str]] = defaultdict(list)
@@ -70,7 +70,7 @@ class IdIndex:
             for tail in tails:
                 self._by_path[tail].append(item)
             self._by_first_part[tails[-1].partition(".")[0]].append(item)
-            self._by_patient[tcga_patient(path)].append(item)
+            self._by_patient[(patients or {}).get(item) or tcga_patient(path)].append(item)
 
     def match(self, names: Iterable[str]) -> dict[str, Match]:
         """Match a whole column: an item that one row names in full is no other row's by a looser rule."""
@@ -93,8 +93,8 @@ class IdIndex:
     def _loose(self, name: str, taken: set[str]) -> Match:
         if (found := self._by_first_part.get(bare_id(name))) and name and not taken.issuperset(found):
             return _single(found, "the part of the file name before its first dot")
-        if found := [item for item in self._by_patient.get(name, ()) if item not in taken]:
-            return Match(tuple(found), "the patient in the file's TCGA barcode")
+        if found := [item for item in self._by_patient.get(whole_number(name), ()) if item not in taken]:
+            return Match(tuple(found), "the patient in the file's name")
         return Match()
 
 

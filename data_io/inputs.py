@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .bag_files import read_bag
-from .cohort import unlabelled_cohort
+from .cohort import cohort_to_predict
 from .dataset import DESCRIPTION_FILE, Dataset, Kind
 from .errors import InputError
 from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
@@ -58,12 +58,7 @@ def open_inputs(
         sources = find_images(path, partial(read_image, max_side=max_side), log)
         sources, white_level = on_one_scale(sources, white_level)
         provenance = {"max_side": max_side, "white_level": white_level}
-    cohort = unlabelled_cohort(sources, patient_pattern)
-    if bag_per_patient and not cohort.provenance["patients_known"]:
-        raise InputError(
-            f"The model takes one bag for each patient, and nothing says whose slides {path} holds. Give "
-            "--patient-pattern, which is '.+' if each file holds all of one patient's slides."
-        )
+    cohort = cohort_to_predict(sources, patient_pattern, bag_per_patient)
     importer = Importer(
         kind,
         log,

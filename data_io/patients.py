@@ -31,7 +31,7 @@ def known_patients(sources: Sequence[Source], column: Mapping[str, str | None], 
     if given and unknown:
         raise InputError(
             f"The patient column is empty for {listing(unknown, 5)}, which may belong to another item's patient. "
-            "Fill it in, or name another --patient-column: the id column, if each item is its own patient."
+            "Fill it in, or give another --patient-column or a --patient-pattern."
         )
     if known:
         log.notes.append("Patient ids come from TCGA barcodes.")
@@ -40,7 +40,8 @@ def known_patients(sources: Sequence[Source], column: Mapping[str, str | None], 
     return _one_spelling(known)
 
 
-def patients_in_names(sources: Sequence[Source], pattern: str) -> dict[str, str]:
+def pattern_matches(sources: Sequence[Source], pattern: str) -> dict[str, str]:
+    """What the pattern finds in each item's name, which is empty where it finds nothing."""
     try:
         expression = re.compile(pattern)
     except re.error as error:
@@ -49,6 +50,11 @@ def patients_in_names(sources: Sequence[Source], pattern: str) -> dict[str, str]
     for source in sources:
         found = expression.search(source.path.rpartition("/")[2]) or expression.search(source.path)
         patients[source.id] = next(filter(None, found.groups()), found[0]) if found else ""
+    return patients
+
+
+def patients_in_names(sources: Sequence[Source], pattern: str) -> dict[str, str]:
+    patients = pattern_matches(sources, pattern)
     if missed := [item for item, patient in patients.items() if not patient]:
         raise InputError(
             f"--patient-pattern {pattern} finds no patient in {listing(missed, 5)}. It must match every file "

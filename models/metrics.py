@@ -62,6 +62,7 @@ METRICS = {
         Metric("calibration_intercept", "calibration intercept", bounds=_UNBOUNDED, sample=None, **_DESCRIPTIVE),
     )
 }
+CLASS_WEIGHTED = tuple(name for name, metric in METRICS.items() if metric.class_weighted)
 
 if TYPE_CHECKING:
     ObjectiveName = str

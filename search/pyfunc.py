@@ -12,7 +12,6 @@ from ..data_io.errors import InputError
 from ..data_io.writer import Item, write_dataset
 from .inference.model import FrozenModel
 from .inference.predict import predict_rows
-from .inference.rows import probability_columns
 from .stats.predictions import as_probabilities
 
 
@@ -22,6 +21,14 @@ class _Pyfunc:
 
     def predict(self, model_input: str | Path | Sequence[NDArray[Any]], params: Any = None) -> Any:
         """Takes a path, as `histotune predict` does, or a list of arrays: one per bag or image."""
+        try:
+            return self._table(model_input)
+        except InputError as error:
+            if any(" --" in problem for problem in error.problems):
+                raise InputError(*error.problems, "MLflow takes no such options. Use `histotune predict`.") from None
+            raise
+
+    def _table(self, model_input: str | Path | Sequence[NDArray[Any]]) -> Any:
         import pandas as pd
 
         if isinstance(model_input, str | Path):
@@ -33,7 +40,7 @@ class _Pyfunc:
                 Path(scratch, "input"), self._model.kind, items, provenance={"patients_known": True}
             )
             probabilities, card = as_probabilities(self._model.logits(dataset)), self._model.card
-        return pd.DataFrame(probability_columns(probabilities, card.classes, card.rules))
+        return pd.DataFrame(card.columns(probabilities))
 
     def _checked(self, given: NDArray[Any]) -> NDArray[Any]:
         array = np.asarray(given)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ..data_io.errors import item_noun
-from ..models.metrics import METRICS
+from ..models.metrics import CLASS_WEIGHTED, METRICS
 
 SCORED_PARTS = ("validation", "test", "optimistic")
 """A final model's. `optimistic` stands in for `test` where the test labels helped to pick the config."""
@@ -46,8 +46,7 @@ class Terms:
         return {"level": self.level, "positive": self.positive}
 
     def as_json(self) -> dict[str, Any]:
-        weighted = [name for name, metric in METRICS.items() if metric.class_weighted]
-        return self.as_columns() | {"patients_known": self.patients_known, "class_weighted": weighted}
+        return self.as_columns() | {"patients_known": self.patients_known, "class_weighted": list(CLASS_WEIGHTED)}
 
     def __str__(self) -> str:
         return f"scored by {self.scored}" + (f", with {self.positive} as positive" if self.positive else "")

@@ -30,6 +30,8 @@ _BY_FOLD_WINNERS = (
 _SAME_HOSPITALS = (
     "Sites predict the label, and the test part is from the training hospitals. A new one may score lower."
 )
+_QUOTE_HELD_OUT = "Sites predict the label. For a new hospital, report the search's score with hospitals held out."
+_ONE_HOSPITAL = "The test part is a single hospital, so its intervals hold for that hospital alone."
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,14 @@ class Refit:
             notes.append(_OPTIMISTIC)
         elif self.origin and self.origin.fold_winners:
             notes.append(_BY_FOLD_WINNERS)
-        if np.isin(sites[folds[0].test], sites[folds[0].train]).any() and site_auc(self.plan):
-            notes.append(_SAME_HOSPITALS)
+        tested = set(sites[np.concatenate([fold.test for fold in folds])])
+        if self.plan.scoring.sites is not None and len(tested) == 1:
+            notes.append(_ONE_HOSPITAL)
+        if site_auc(self.plan):
+            if not tested:
+                notes.append(_QUOTE_HELD_OUT)
+            elif np.isin(sites[folds[0].test], sites[folds[0].train]).any():
+                notes.append(_SAME_HOSPITALS)
         return notes
 
     def jobs(self, executor: Executor) -> list[TrainingJob]:

@@ -76,12 +76,9 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "validation": trial.metrics if trial.state == "complete" else {},
         "versions": about.versions,
         "is_blind": was_proposed_blindly if fold_winners else trial.baseline,
-        "format_version": EXPORT_FORMAT,
+        "format_version": 1 if about.began_in_format_1 else EXPORT_FORMAT,
     } | {key: value for key, value in optional.items() if value}
     evaluation = {key: value for key, value in about.space["evaluation"].items() if key != "nested"}
-    if about.format_version == 1:
-        # Its settings were stored unsettled, so its export is one of format 1 too.
-        origin["format_version"] = 1
     settings = {key: about.space[key] for key in ("objective", "positive", "seed")} | {
         "evaluation": evaluation,
         "baseline": False,
@@ -94,9 +91,10 @@ def _fold_winners(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:
     if share_test(run.folds):
         return []
     by_fold: list[list[Trial]] = [[] for _ in run.folds]
+    # Recalibrating takes seconds, and ranks do not need it.
+    scoring = replace(run.scoring, recalibrates=False) if run.objectives == ["auc"] else run.scoring
     for trial in (trial for trial in trials if trial.splits and trial.work == trial.splits):
-        # Not as recalibrated, which the other folds' labels have a part in.
-        cases = run.scoring.cases(replace(run.predictions(trial.number), recalibrated=None))
+        cases = scoring.cases_within_splits(run.predictions(trial.number))
         for fold in range(trial.splits):
             metrics = cases.where(cases.splits == fold).summary(judged_on(run.objectives)).metrics
             by_fold[fold].append(Trial(trial.number, trial.params, trial.config, state="complete", metrics=metrics))

@@ -165,7 +165,8 @@ def _summary_row(name: str, metrics: dict[str, Any]) -> dict[str, Any]:
             values = [scores[metric] for scores in of_seeds]
             row[f"{part}_{metric}"] = float(np.mean(values))
             row[f"{part}_{metric}_sd"] = float(np.std(values, ddof=1)) if len(values) > 1 else None
-    return row | {"notes": " ".join(metrics["notes"]), "level": metrics["level"], "positive": metrics["positive"]}
+    row |= {key: " ".join(metrics[key]) for key in ("notes", "class_weighted")}
+    return row | {key: metrics[key] for key in ("level", "positive")}
 
 
 def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], tracking_uri: str | None) -> Final:

@@ -119,7 +119,7 @@ def _prediction_rows(refit: Refit, parts: Mapping[str, Predictions], *, by_patie
     dataset, scoring = refit.plan.dataset, replace(refit.plan.scoring, by_patient=by_patient)
     for part, predictions in parts.items():
         cases, items = scoring.cases(predictions), predictions.items[scoring.case_numbers(predictions)[0]]
-        columns = probability_columns(cases.probabilities, dataset.classes, scoring.rules)
+        columns = probability_columns(cases.probabilities, cases.predicted, dataset.classes)
         for case, (item, probabilities) in enumerate(zip(items.tolist(), columns, strict=True)):
             row = {} if by_patient else {"id": dataset.ids[item]}
             row |= {

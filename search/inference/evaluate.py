@@ -60,6 +60,7 @@ def evaluate(
         "items": len(dataset),
         "patients": len(set(dataset.patients)),
         "patients_from_training_sites": _from_training_sites(seen, dataset),
+        "patients_of_unknown_site": len(set(dataset.patients) - set(dataset.patients[dataset.stated_sites != ""])),
         "synthetic": dataset.synthetic,
         "threshold": frozen.card.threshold,
         "metrics": metrics,

@@ -1,7 +1,7 @@
 """The model that a rerun leaves: an ensemble and its recalibration, stored as safetensors and JSON."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -20,6 +20,7 @@ from ...data_io.errors import InputError
 from ...data_io.progress import OnProgress
 from ...models.allocator import memory_reused
 from ...models.fitting import apply
+from ...models.scores import Floats
 from ...models.task import Weights
 from ...spaces.own_code import require_code
 from ...spaces.tasks import TASKS
@@ -28,6 +29,7 @@ from ..stats.predictions import Rules
 from ..stats.recalibration import Recalibration
 from .inputs import check_inputs, check_moments
 from .moments import FeatureMoments
+from .rows import PredictionRow, probability_columns
 
 MODEL_FORMAT = 2
 MODEL_FOLDER = "model"
@@ -76,6 +78,9 @@ class Card:
     def rules(self) -> Rules:
         shares = tuple(self.class_shares) if self.class_shares else None
         return Rules(self.ece_bins, self.classes.index(self.positive) if self.positive else 1, shares)
+
+    def columns(self, probabilities: Floats) -> Iterator[PredictionRow]:
+        return probability_columns(probabilities, self.rules.predicted(probabilities), self.classes)
 
     @property
     def threshold(self) -> float | None:

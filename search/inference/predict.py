@@ -21,7 +21,7 @@ from ..slides.inputs import SlideOptions, open_slides
 from ..stats.predictions import as_probabilities, mean_by_group
 from .heatmaps.write import check_heatmaps, write_heatmaps
 from .model import Card, FrozenModel
-from .rows import PredictionRow, level_of, probability_columns
+from .rows import PredictionRow, level_of
 
 
 def predict(
@@ -132,7 +132,7 @@ def _gives_slides(model: FrozenModel, source: Path) -> bool:
 
 
 def _item_rows(card: Card, dataset: Dataset, probabilities: Floats) -> list[PredictionRow]:
-    columns, level = probability_columns(probabilities, card.classes, card.rules), level_of(dataset, by_patient=False)
+    columns, level = card.columns(probabilities), level_of(dataset, by_patient=False)
     patients = [{"patient": patient} if dataset.has_patients else {} for patient in dataset.patients.tolist()]
     return [
         {"id": name} | row | patient | {"level": level}
@@ -145,7 +145,7 @@ def _patient_rows(card: Card, dataset: Dataset, probabilities: Floats) -> list[P
     if not dataset.has_patients:
         return []
     patients, patient_of, items = np.unique(dataset.patients, return_inverse=True, return_counts=True)
-    columns = probability_columns(mean_by_group(probabilities, patient_of), card.classes, card.rules)
+    columns = card.columns(mean_by_group(probabilities, patient_of))
     return [
         {"patient": patient} | row | {"items": count, "level": "patient"}
         for patient, row, count in zip(patients.tolist(), columns, items.tolist(), strict=True)

@@ -76,7 +76,14 @@ class Plan:
             replace(
                 self,
                 space=space,
-                folds=split_pool(self.dataset, pool[~np.isin(pool, part)], part, evaluation, settings.seed),
+                folds=split_pool(
+                    self.dataset,
+                    np.setdiff1d(pool, part),
+                    part,
+                    evaluation,
+                    settings.seed,
+                    whole_rounds=not self.began_in_format_1,
+                ),
             )
             for part in outer_parts(self.dataset, pool, settings.evaluation, settings.seed)
         ]
@@ -106,7 +113,7 @@ def make_plan(
     else:
         require_patients(dataset, space.settings.evaluation.group_by)
     space = _with_resolved_evaluation(space, dataset)
-    folds = make_folds(dataset, space.settings.evaluation, space.settings.seed)
+    folds = make_folds(dataset, space.settings.evaluation, space.settings.seed, whole_rounds=not began_in_format_1)
     space = space.with_settings(positive=positive_class(dataset, space.settings.positive, searchable_items(folds)))
     if folds_overlap(folds) and not began_in_format_1:
         # TPE and racing would let one fold's test patients, who validate others, decide what that fold gets to try.

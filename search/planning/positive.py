@@ -10,8 +10,9 @@ from ...data_io.labels import class_key
 from .splits import patients_by_class
 
 # What tells the negative and the positive class of a known pair apart.
-_NEGATIVE = frozenset(
-    "- 0 n no non not neg negative false absent wild wildtype wt normal benign healthy control low mss pmmr".split()  # noqa: SIM905
+_NEGATIONS = frozenset(["no", "non", "not"])
+_NEGATIVE = _NEGATIONS | frozenset(
+    "- 0 n neg negative false absent wild wildtype wt normal benign healthy control low mss pmmr".split()  # noqa: SIM905
 )
 _POSITIVE = frozenset(
     "+ y yes pos positive true present mut mutant mutated mutation tumor tumour cancer malignant high msi msih".split()  # noqa: SIM905
@@ -43,13 +44,16 @@ def _named_class(dataset: Dataset, named: str) -> str:
 def _obvious(classes: Sequence[str]) -> str | None:
     """Only the words in which the names differ count, so that `IDH wildtype` and `IDH mutant` are a known pair."""
     first, second = map(_words, classes)
-    first, second = first - second, second - first
-    leanings = [_leaning(first), _leaning(second)]
+    own = first - second, second - first
+    leanings = [_leaning(words) for words in own]
+    if own[0] | own[1] <= _NEGATIONS and _leaning(first & second) < 0:
+        # As in `benign` and `non-benign`.
+        leanings.reverse()
     return None if leanings[0] == leanings[1] else classes[int(leanings[1] > leanings[0])]
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"\bnon|[^\W\d_]+|\d+|[+-]$", class_key(name)))
+    return set(re.findall(r"\bnon|[^\W\d_]+|\d+|[+-]$|^-", class_key(name)))
 
 
 def _leaning(words: set[str]) -> int:

@@ -1,6 +1,7 @@
 """The splits that all trials share: stratified, grouped, and made once from the seed."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -36,12 +37,12 @@ def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits:
             )
         return resolved
     if evaluation.test == "auto" and not len(own_test_part(dataset)):
-        can_seal = SEALED_SHARE * _rarest_class(dataset, np.arange(len(dataset))) >= ENOUGH_OF_A_CLASS
-        resolved = resolved.model_copy(update={"test": SEALED_SHARE if can_seal else "none"})
+        sealing = resolved.model_copy(update={"test": SEALED_SHARE})
+        resolved = sealing if _is_worth_sealing(dataset, sealing) else resolved.model_copy(update={"test": "none"})
     splits = evaluation.splits or (DEFAULT_FOLDS if scheme == "k_fold" else default_splits)
     if splits is None:
         held_out = evaluation.validation * _rarest_class(dataset, _pool(dataset, _test_part(dataset, resolved)))
-        splits = 1 if held_out >= ENOUGH_OF_A_CLASS else _parts_that_fit(evaluation.validation)
+        splits = 1 if held_out >= ENOUGH_OF_A_CLASS else _parts_that_cover(evaluation.validation)
     if scheme == "k_fold" and splits < 2:
         raise InputError("evaluation.splits is 1, and k_fold needs at least 2.")
     return resolved.model_copy(update={"splits": splits})
@@ -57,19 +58,26 @@ def own_test_part(dataset: Dataset) -> Indices:
     return dataset.folds[0].test if dataset.folds else _NOTHING
 
 
-def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold]:
+def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int, *, whole_rounds: bool = True) -> list[Fold]:
     """One fold per split, for a resolved evaluation. No label of a test part that came with the data has any say."""
     if evaluation.scheme == "provided":
         return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
     test = _test_part(dataset, evaluation)
-    return split_pool(dataset, _pool(dataset, test), test, evaluation, seed)
+    return split_pool(dataset, _pool(dataset, test), test, evaluation, seed, whole_rounds=whole_rounds)
 
 
-def split_pool(dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int) -> list[Fold]:
-    """Consecutive splits hold out different patients until all have had a turn, which evens out short races."""
+def split_pool(
+    dataset: Dataset, pool: Indices, test: Indices, evaluation: Evaluation, seed: int, *, whole_rounds: bool = True
+) -> list[Fold]:
+    """Consecutive splits hold out different patients until all have had a turn, which evens out short races.
+
+    Format 1 had no `whole_rounds`: where the share does not divide the cohort, it passed over the rest.
+    """
     assert evaluation.splits is not None
     share = 1 / evaluation.splits if evaluation.scheme == "k_fold" else evaluation.validation
     rounds = (_windows(dataset, pool, share, evaluation, seed, _VALIDATION_STREAM, turn) for turn in itertools.count())
+    if not whole_rounds and evaluation.group_by != "site":
+        rounds = (itertools.islice(parts, int(1 / share + 1e-9)) for parts in rounds)
     held_out = itertools.islice(itertools.chain.from_iterable(rounds), evaluation.splits)
     return [Fold(np.setdiff1d(pool, validation), validation, test) for validation in held_out]
 
@@ -106,6 +114,16 @@ def folds_hash(folds: list[Fold]) -> str:
     return xxhash.xxh3_64_hexdigest(repr(parts).encode())
 
 
+def _is_worth_sealing(dataset: Dataset, sealing: Evaluation) -> bool:
+    if SEALED_SHARE * _rarest_class(dataset, np.arange(len(dataset))) < ENOUGH_OF_A_CLASS:
+        return False
+    if sealing.group_by != "site":
+        return True
+    # One hospital says nothing of how hospitals differ.
+    sites = dataset.stated_sites
+    return SEALED_SHARE * len(set(sites)) >= 2 and len(set(sites[_test_part(dataset, sealing)])) >= 2
+
+
 def _test_part(dataset: Dataset, evaluation: Evaluation) -> Indices:
     own = own_test_part(dataset)
     if len(own) and isinstance(evaluation.test, float):
@@ -134,8 +152,8 @@ def _rarest_class(dataset: Dataset, items: Indices) -> int:
     return min(patients_by_class(dataset, items))
 
 
-def _parts_that_fit(share: float) -> int:
-    return int(1 / share + 1e-9)
+def _parts_that_cover(share: float) -> int:
+    return math.ceil(1 / share - 1e-9)
 
 
 def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed: int, number: int) -> Fold:
@@ -148,17 +166,18 @@ def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed:
 
 
 def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int) -> Iterator[Indices]:
-    """As many disjoint parts of the pool as fit, each holding `share` of it."""
+    """Parts that cover the pool, each holding `share` of it. A last one that falls short is filled from the first."""
     labels, patients = dataset.labels[pool], dataset.patients[pool]
     if evaluation.group_by == "site":
         return (pool[part] for part in _site_parts(dataset, pool, round(1 / share), *seed))
     _check_class_sizes(dataset, pool, share)
-    window = (stratified_positions(labels, patients, *seed) / share).astype(int)
-    return (pool[window == number] for number in range(_parts_that_fit(share)))
+    positions = stratified_positions(labels, patients, *seed)
+    window, next_lap = (positions / share).astype(int), ((positions + 1) / share).astype(int)
+    return (pool[(window == number) | (next_lap == number)] for number in range(_parts_that_cover(share)))
 
 
 def _check_class_sizes(dataset: Dataset, pool: Indices, share: float) -> None:
-    needed = int(np.ceil(1 / share - 1e-9))
+    needed = _parts_that_cover(share)
     sizes = dict(zip(dataset.classes, patients_by_class(dataset, pool), strict=True))
     problems = [
         f"Class {name!r} has {size} patient(s) to split, and holding out {share:.0%} needs at least {needed}. "

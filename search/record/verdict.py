@@ -18,14 +18,13 @@ AT_THE_END = "when the search ends, which a smaller --trials brings forward"
 def verdict(run: Run, findings: Findings, trials: Sequence[Trial]) -> list[str]:
     """What matters most comes first: where hospitals give the label away, that is the score at a new one."""
     best, metric, terms = trials[findings.best], findings.estimate.metric, run.terms
-    evaluation = run.description.space["evaluation"]
     return [
         *_sites(findings.sites, best, metric, terms),
         _against_baseline(best, findings.comparison, terms.title(metric)),
-        *_estimate(best, findings.estimate, terms, _new_cases(findings, terms, evaluation.get("group_by"))),
+        *_estimate(best, findings.estimate, terms, _new_cases(run, findings)),
         *_ties(findings.indistinguishable, len(contenders(trials, [metric])) - 1),
         *_operating_point(best, findings.threshold, terms),
-        _calibration(best, findings.ece_floor, terms, evaluation["recalibrate"]),
+        _calibration(best, findings.ece_floor, terms, run.description.space["evaluation"]["recalibrate"]),
         *_collapses(best, trials),
     ]
 
@@ -63,9 +62,13 @@ def _against_baseline(best: Trial, comparison: Comparison | None, title: str) ->
     )
 
 
-def _new_cases(findings: Findings, terms: Terms, group_by: str | None) -> str:
+def _new_cases(run: Run, findings: Findings) -> str:
+    terms = run.terms
     cases = f"new {terms.scored}s" if terms.scored == terms.unit else f"the {terms.item}s of new patients"
-    if group_by == "site":
+    if run.description.space["evaluation"].get("group_by") == "site":
+        sites = run.cases(findings.best).sites
+        if sites is not None and len(set(sites)) == 1:
+            return f"{cases} of the one hospital that was held out"
         return f"{cases} at new hospitals"
     return f"{cases} of these same hospitals" if findings.sites else cases
 
@@ -105,6 +108,7 @@ def _operating_point(best: Trial, threshold: float | None, terms: Terms) -> Iter
         yield (
             f"Calling {terms.scored}s {terms.positive} above a risk of {threshold or 0.5:.2f}, the winner's "
             f"validation scores are: {scores}."
+            + ("" if "ppv" in best.metrics else f" No {terms.scored}'s risk is that high.")
         )
 
 

@@ -23,14 +23,17 @@ def facts(run: Run, status: Status) -> list[str]:
     about, scoring = run.description, run.scoring
     searched = scoring.labels >= 0
     terms = run.terms
-    patients = f" of {counted(len(np.unique(scoring.patients[searched])), 'patient')}" if terms.patients_known else ""
+    items, patients = int(searched.sum()), len(np.unique(scoring.patients[searched]))
+    # With as many of each, an item may be a patient's joined slides.
+    noun = terms.unit if items == patients else terms.item
+    of_patients = "" if items == patients else f" of {counted(patients, 'patient')}"
     group = "site" if about.space["evaluation"].get("group_by") == "site" else terms.unit
-    sealed = f", {counted(int((~searched).sum()), terms.item)} sealed for the test" if not searched.all() else ""
+    sealed = f", {counted(int((~searched).sum()), noun)} sealed for the test" if not searched.all() else ""
     states = ", ".join(
         f"{count:,} {state}" for state, count in Counter(trial.state for trial in status.trials).most_common()
     )
     return [
-        f"{counted(int(searched.sum()), terms.item)}{patients}{sealed}",
+        f"{counted(items, noun)}{of_patients}{sealed}",
         f"Classes: {listing(about.classes)}",
         f"{counted(len(run.folds), 'split')} by {group}, {terms}",
         f"{counted(len(status.trials), 'trial')}: {states}" if states else "0 trials",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...models.metrics import CLASS_WEIGHTED
 from ..record.read import Run
 from ..record.status import Status
 from ..stats.intervals import scores_with_intervals
@@ -84,4 +85,5 @@ def _trial_row(trial: Trial) -> dict[str, Any]:
         | {prefix + name: value for name, value in trial.metrics.items()}
         | {f"{prefix}{name}_sd": value for name, value in trial.deviations.items()}
         | {name: shareable(value) for name, value in trial.params.items()}
+        | {"class_weighted": " ".join(CLASS_WEIGHTED)}
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ...data_io.cohort import unlabelled_cohort
+from ...data_io.cohort import cohort_to_predict
 from ...data_io.cohort_options import CohortOptions
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
@@ -41,11 +41,6 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
             f"{source} holds slides, but the model was trained on imported features, and cannot repeat their "
             "extraction. Give features from the same tool, and the slides as --slides for --heatmaps."
         )
-    if inputs.get("bag_per_patient"):
-        raise InputError(
-            f"The model takes one bag for each patient, and {source} does not say whose slides it holds. Run "
-            "`histotune ingest slides --bag-per-patient` on it, and give that dataset."
-        )
     moved = {"weights": str(Path(options.weights).expanduser())} if options.weights else {}
     try:
         settings = Extraction(**inputs["extraction"] | moved)
@@ -54,7 +49,8 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
     sources = checked_slides(source, log := ImportLog())
     mpps = given_mpps(options.mpp, {slide.id: slide.path for slide in sources}, CohortOptions())
     # A wrong pattern should not wait for the extraction.
-    cohort = unlabelled_cohort(sources, options.patient_pattern)
+    joins = bool(inputs.get("bag_per_patient"))
+    cohort = cohort_to_predict(sources, options.patient_pattern, joins)
     settings, trunk = with_encoder(settings)
     with TemporaryDirectory(prefix="histotune-") as scratch:
         cache = Cache(Path(scratch, "cache"), settings)
@@ -63,5 +59,7 @@ def open_slides(source: Path, inputs: dict[str, Any], options: SlideOptions) -> 
         )
         extractor.run(sources)
         provenance = settings.provenance() | {"slides": str(source.absolute()), "remarks": extractor.notes()}
-        importer = Importer("bags", log, provenance, skip_bad=True, allow_copies=True, uniform=True)
+        importer = Importer(
+            "bags", log, provenance, skip_bad=True, allow_copies=True, uniform=True, bag_per_patient=joins
+        )
         yield importer.write(extractor.readable(cohort), Path(scratch, "inputs"))

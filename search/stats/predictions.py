@@ -13,7 +13,7 @@ from ...data_io.dataset import Indices
 from ...models.metrics import METRICS, metric_names
 from ...models.scores import ECE_BINS, Floats, Scores, mean_of_defined
 
-_ROWS = ("splits", "patients", "labels", "probabilities", "sites", "ranking")
+_ROWS = ("splits", "patients", "labels", "probabilities", "sites", "ranking", "class_shares")
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,14 @@ class Cases:
     """Given only where whole sites were held out."""
     ranking: Floats | None = None
     """What AUC and AUPRC read, if not the probabilities."""
+    class_shares: Floats | None = None
+    """A row for each case, in place of the rules' own."""
 
     @cached_property
     def predicted(self) -> Indices:
-        return self.rules.predicted(self.probabilities)
+        if self.class_shares is None:
+            return self.rules.predicted(self.probabilities)
+        return (self.probabilities / self.class_shares).argmax(axis=1)
 
     def scores(self, weights: Floats | None = None) -> Scores:
         return Scores(

@@ -34,6 +34,8 @@ class Scoring:
     recalibrates: bool = False
     reference_splits: int = 0
     """The first splits, whose predictions recalibrate each split's. With 0, each split is divided for that."""
+    shares_by_split: Floats | None = None
+    """Where folds differ in their patients, each has its own threshold: one fold's include another's test patients."""
 
     @classmethod
     def of(
@@ -59,8 +61,11 @@ class Scoring:
             scoring = replace(scoring, sites=np.unique(sites, return_inverse=True)[1])
         if scoring.recalibrates and METRICS[lead_objective(space["objective"])].ignores_class_sizes:
             # Recalibration undoes class weights, so such an objective needs its threshold moved.
+            shares = [scoring._shares(fold, len(classes)) for fold in folds]
             scoring = replace(
-                scoring, rules=replace(scoring.rules, class_shares=scoring._shares(folds[0], len(classes)))
+                scoring,
+                rules=replace(scoring.rules, class_shares=shares[0]),
+                shares_by_split=np.array(shares) if len(set(shares)) > 1 else None,
             )
         return scoring
 
@@ -81,7 +86,13 @@ class Scoring:
             self.rules,
             None if self.sites is None else self.sites[items],
             mean_probabilities(predictions.logits) if is_divided else None,
+            None if self.shares_by_split is None else self.shares_by_split[predictions.splits[first_rows]],
         )
+
+    def cases_within_splits(self, predictions: Predictions) -> Cases:
+        """Each split is recalibrated on its own patients, so that no other split's labels have a part in its scores."""
+        divided = replace(self, reference_splits=0)
+        return divided.cases(divided.cross_fitted(replace(predictions, recalibrated=None)))
 
     def case_numbers(self, predictions: Predictions) -> tuple[Indices, Indices]:
         """Each case's first row, and each row's case."""

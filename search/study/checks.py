@@ -1,8 +1,11 @@
 """Further trainings that put a search's winner to the test: on hospitals, or outer folds, that it never saw."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ...data_io.atomic_files import write_table
 from ...data_io.errors import InputError
@@ -25,7 +28,7 @@ def score_with_sites_held_out(executor: Executor, plan: Plan, run: Run, findings
     assert findings.sites
     by_site = _plan_by_site(plan)
     if by_site is None:
-        problem = "The sites are too few to score with any held out, so site and class cannot be told apart."
+        problem = "Too few sites have patients of each class to hold any out, so site and class cannot be told apart."
         return replace(findings.sites, problem=problem)
     job = TrainingJob(Assignment.of(by_site, executor.share), run.trials()[findings.best].config)
     try:
@@ -62,9 +65,11 @@ def nested_estimate(executor: Executor, plans: Sequence[Plan], winners: Sequence
 
 
 def _plan_by_site(plan: Plan) -> Plan | None:
-    """Items of an unknown site are left out, since they may belong to any."""
-    pool, sites = searchable_items(plan.folds), plan.dataset.stated_sites
+    """Items of an unknown site are left out, since they may belong to any. So are patients with several sites."""
+    pool, sites, patients = searchable_items(plan.folds), plan.dataset.stated_sites, plan.dataset.patients
     pool = pool[sites[pool] != ""]
+    site_counts = Counter(patient for patient, _ in set(zip(patients[pool], sites[pool], strict=True)))
+    pool = pool[np.array([site_counts[patient] == 1 for patient in patients[pool]], dtype=bool)]
     count = min(DEFAULT_FOLDS, len(set(sites[pool])))
     space = plan.space.with_evaluation(scheme="k_fold", splits=count, group_by="site")
     if count < 2:

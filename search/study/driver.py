@@ -20,6 +20,7 @@ from .racing import Pruner, Stop
 from .sampler import ConfigSampler
 
 FAILURES_TO_GIVE_UP = 5
+_LEAST_USEFUL_AUC = 0.55
 _UNIFORM_ENTROPY = 0.999
 _log = logging.getLogger(__name__)
 
@@ -107,9 +108,8 @@ class Driver:
         return self._settings.pruning and not trial.baseline
 
     def _receive_epoch(self, attempt: _Attempt, progress: Progress) -> None:
-        """One split in mid-training has nothing to be recalibrated on, so curves are of the network as it is."""
         predictions = self._predictions([progress])
-        cases = self._scoring.cases(predictions)
+        cases = self._scoring.cases_within_splits(predictions)
         attempt.trial.curve.append((progress.fraction, cases.summary(self._settings.objective).metrics))
         if self._can_prune(attempt.trial) and (stop := self._pruner.after_epoch(progress.fraction, cases)):
             self._score(attempt.trial, [progress], predictions, stop)
@@ -117,7 +117,7 @@ class Driver:
     def _receive_block(self, attempt: _Attempt, block: list[Progress]) -> None:
         trial, first_split = attempt.trial, [one for one in block if one.split == 0]
         if trial.curve and first_split:
-            cases = self._scoring.cases(self._predictions(first_split))
+            cases = self._scoring.cases_within_splits(self._predictions(first_split))
             trial.curve.append((1.0, cases.summary(self._settings.objective).metrics))
         attempt.finished += block
         attempt.predictions = self._scoring.cross_fitted(self._predictions(attempt.finished), attempt.predictions)
@@ -132,8 +132,10 @@ class Driver:
         trial.metrics, trial.deviations = summary.metrics, summary.deviations
         trial.splits, trial.work = len(results), sum(result.fraction for result in results)
         trial.diagnostics = _mean_diagnostics(results)
+        # Calibrated risks of a rare class may all stay below a half, in a model that ranks patients well.
+        still_ranks = self._scoring.recalibrates and trial.metrics.get("auc", 0) >= _LEAST_USEFUL_AUC
         collapses = {
-            ONE_CLASS: cases.predicts_one_class,
+            ONE_CLASS: cases.predicts_one_class and not still_ranks,
             UNIFORM_ATTENTION: trial.diagnostics.get("attention_entropy", 0) > _UNIFORM_ENTROPY,
         }
         trial.flags = [flag for flag, present in collapses.items() if present]

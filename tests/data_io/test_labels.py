@@ -130,3 +130,10 @@ def test_a_patient_column_that_divides_a_tcga_patient_is_refused(shop):
     table = shop.table([("slide_id", "patient", "label"), *zip(names, "xyz", "aab", strict=True)])
     assert "several patients for TCGA-AA-0001" in shop.refusal(table)
     assert len(set(shop.ingest(table, patient_pattern="TCGA-..-....").patients)) == 2
+
+
+def test_a_table_with_a_row_per_patient_finds_their_slides_by_the_pattern(shop):
+    shop.bags("P1_a", "P1_b", "P10_a")
+    dataset = shop.ingest("patient,label\nP1,x\nP10,y\n", patient_pattern=r"P\d+")
+    assert dict(zip(dataset.ids, dataset.labels, strict=True)) == {"P1_a": 0, "P1_b": 0, "P10_a": 1}
+    assert len(set(dataset.patients)) == 2

@@ -35,6 +35,7 @@ def test_files_to_predict_are_joined_by_barcode_or_pattern_and_never_by_guess(tm
         np.save(tmp_path / name, np.full((2, 3), value, np.float32))
     with open_inputs(tmp_path, "bags", bag_per_patient=True, patient_pattern=pattern) as inputs:
         assert (inputs.ids, inputs.shapes[:, 0].tolist()) == ([patient], [4])
+        assert inputs.provenance["bag_per_patient"]
     np.save(tmp_path / "other", np.full((2, 3), 9, np.float32))
     with pytest.raises(InputError, match="--patient-pattern"), open_inputs(tmp_path, "bags", bag_per_patient=True):
         pass

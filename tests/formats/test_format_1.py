@@ -9,6 +9,7 @@ import pytest
 
 from histotune.data_io.dataset import Dataset
 from histotune.search import export, predict, report, rerun, search, status
+from histotune.spaces import load_space
 
 STORED = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -57,6 +58,8 @@ def test_an_unfinished_run_ends_as_it_would_have(name):
     for trial, expected in zip(resumed.trials, before["trials"], strict=True):
         assert (trial.config, trial.state, trial.splits) == (expected["config"], expected["state"], expected["splits"])
         assert_holds(trial.metrics, expected["metrics"], ROUNDING[name])
+    export(run, f"{name}-resumed.yaml")
+    assert load_space(f"{name}-resumed.yaml").settings.origin.format_version == 1
 
 
 def test_an_export_reruns_on_the_same_splits(name):

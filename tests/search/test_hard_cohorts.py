@@ -12,6 +12,7 @@ from histotune.data_io.ingest import ingest_features
 from histotune.data_io.writer import Item, write_dataset
 from histotune.search import evaluate, export, predict, rerun, status
 from histotune.search.planning.plan import make_plan
+from histotune.search.record.read import Run
 from histotune.search.stats.intervals import scores_with_intervals
 from histotune.search.stats.predictions import Predictions
 from histotune.spaces import load_space
@@ -162,19 +163,35 @@ def test_with_hospitals_held_out_the_interval_covers_a_new_hospital(tmp_path):
     assert np.mean(covered) >= 0.9
 
 
-def test_a_folds_test_labels_have_no_say_in_how_it_is_tested(space, make_bags, tmp_path):
+@pytest.mark.parametrize("objective", ["auc", "balanced_accuracy"])
+def test_a_folds_test_labels_have_no_say_in_how_it_is_tested(space, make_bags, tmp_path, objective):
     def parts(patient):
-        return tuple(["test", "validation", "train", "train"][(patient // 12 + fold) % 4] for fold in range(4))
+        return tuple(["test", "validation", "train", "train"][(patient // 12 - fold) % 4] for fold in range(4))
 
-    tried, tested = [], []
-    for name, relabel in {"true": None, "flipped": lambda patient, label: label ^ (patient < 12)}.items():
-        dataset = make_bags(48, parts=parts, relabel=relabel)
-        run, final = final_model(tmp_path / name, space | {"evaluation": {}, "trials": 14}, dataset)
+    def fewer_positives(patient, label):
+        return 0 if 14 <= patient < 24 else label
+
+    tried, tested, space = [], [], space | {"evaluation": {}, "trials": 13, "objective": objective, "positive": "B"}
+    for name, relabel in {"true": None, "changed": fewer_positives}.items():
+        run, final = final_model(tmp_path / name, space, make_bags(48, parts=parts, relabel=relabel))
         tried.append([(trial.config, trial.splits) for trial in run.trials()])
         rows = [line.split(",") for line in (final.path / "predictions.csv").read_text().splitlines()]
-        tested.append([row[5:] for row in rows if row[2:4] == ["test", "0"]])
+        tested.append([row[5:] for row in rows if row[2:4] == ["test", "1"]])
     assert tried[0] == tried[1]
     assert tested[0] == tested[1] and len(tested[0]) == 12
+
+
+def test_a_model_that_ranks_a_rare_class_has_not_collapsed_for_keeping_its_risks_low(study):
+    result, _, _ = study
+    assert Run(result.path).cases(0).predicts_one_class and result.best.metrics["auc"] > 0.6
+    assert result.best.flags == []
+
+
+def test_evaluate_counts_patients_of_training_hospitals_and_of_unknown_ones(tmp_path):
+    _, final = final_model(tmp_path, ONE_CONFIG, cohort(tmp_path / "data", rare(20, 0.5), sites=["North"] * 20))
+    external = cohort(tmp_path / "new", rare(12, 0.5), slides=2, sites=["north", "South", None] * 4, seed=1)
+    result = evaluate(final.path, external)
+    assert (result["patients_from_training_sites"], result["patients_of_unknown_site"]) == (4, 4)
 
 
 def test_126_patients_with_a_rare_class_are_too_few_to_seal_any(tmp_path):

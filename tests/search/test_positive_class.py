@@ -28,6 +28,8 @@ def positive_of(tmp_path, common, rare, space=None, **options):
         ("nonMSIH", "MSIH"),
         ("HER2-", "HER2+"),
         ("no", "yes"),
+        ("benign", "non-benign"),
+        ("-1", "1"),
         ("normal", "tumour"),
     ],
 )

@@ -143,3 +143,19 @@ def test_a_small_image_cohort_gets_five_folds(tmp_path, images, splits):
     folds = make_plan(load_space({"task": "multiscale"}), write_dataset(tmp_path / "data", "images", items)).folds
     held_out = np.concatenate([fold.validation for fold in folds])
     assert (len(folds), len(set(held_out))) == (splits, len(held_out))
+
+
+@pytest.mark.parametrize(("validation", "first_block"), [(0.15, 7), (0.3, 5)])
+def test_a_share_that_does_not_divide_the_cohort_still_holds_out_everyone_before_racing(
+    make_bags, validation, first_block
+):
+    plan = make_plan(load_space({"evaluation": {"splits": 10, "validation": validation}}), make_bags(100))
+    assert plan.block_ends[0] == first_block
+    assert len(set(np.concatenate([fold.validation for fold in plan.folds[:first_block]]))) == 100
+    assert all(abs(len(fold.validation) - 100 * validation) <= 1 for fold in plan.folds)
+
+
+@pytest.mark.parametrize(("sites", "sealed"), [(5, 0), (15, 3)])
+def test_a_single_hospital_is_never_sealed_unasked(make_bags, sites, sealed):
+    dataset = make_bags(300, site=lambda patient: str(patient % sites))
+    assert len(set(dataset.sites[folds_of(dataset, group_by="site")[0].test])) == sealed
