@@ -44,8 +44,8 @@ def _sites(sites: SiteCheck | None, best: Trial, metric: str, terms: Terms) -> I
         interval = f" (95% interval {sites.interval[0]:.3f} to {sites.interval[1]:.3f}, over {sites.held_out} sites)"
     yield f"With whole hospitals held out, the winner's {terms.title(metric)} is {sites.metrics[metric]:.3f}{interval}."
     yield (
-        f"{signal}. So that score is the guide to a new hospital, and not the {best.metrics[metric]:.3f} with "
-        f"{terms.unit}s held out, which a model can reach by recognising a hospital's stain and scanner. Neither is "
+        f"{signal}. So for a new hospital, go by the {sites.metrics[metric]:.3f}. The {best.metrics[metric]:.3f} with "
+        f"{terms.unit}s held out can be reached by recognising a hospital's stain and scanner. Neither is "
         "corrected for picking the best."
     )
 
