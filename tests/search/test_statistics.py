@@ -27,15 +27,15 @@ def simulated(skill, random, patients=40, splits=10, sharpness=1.0):
 
 
 def finished(number, cases, state="complete"):
-    metrics = cases.summary(["accuracy", "ece", "brier"]).metrics
+    metrics = cases.summary(["accuracy", "auc", "ece", "brier"]).metrics
     splits = len(set(cases.splits))
     return Trial(number, {}, {}, number == 0, state, metrics, splits=splits, work=splits)
 
 
-def race(all_cases):
+def race(all_cases, metric="accuracy"):
     """Trials as the real pruner leaves them, and their stored cases."""
     stored, trials = {}, []
-    pruner = Pruner(["accuracy"], [], stored.get)
+    pruner = Pruner([metric], [], stored.get)
     for number, cases in enumerate(all_cases):
         prefixes = (cases.where(cases.splits < end) for end in blocks(10)[:-1])
         stopped_at = next((prefix for prefix in prefixes if pruner.after_block(prefix)), None)
@@ -45,13 +45,14 @@ def race(all_cases):
     return trials, stored
 
 
-def test_among_worthless_configs_the_winner_looks_good_and_the_estimate_does_not():
+@pytest.mark.parametrize("metric", ["accuracy", "auc"])
+def test_among_worthless_configs_the_winner_looks_good_and_the_estimate_does_not(metric):
     best, estimates, claims = [], [], 0
     for seed in range(20):
         random = np.random.default_rng(seed)
-        trials, stored = race([simulated(0, random) for _ in range(25)])
-        replay = Replay(trials, ["accuracy"], stored.get)
-        best.append(winner(trials, ["accuracy"]).metrics["accuracy"])
+        trials, stored = race([simulated(0, random) for _ in range(25)], metric)
+        replay = Replay(trials, [metric], stored.get)
+        best.append(winner(trials, [metric]).metrics[metric])
         estimates.append(replay.estimate().value)
         claims += replay.against_baseline().better
     assert np.mean(best) > 0.6
