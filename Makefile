@@ -16,8 +16,9 @@ $(READY): requirements.lock pyproject.toml .python-version
 demo: $(READY)
 	$(BIN)/histotune demo
 
+# The tests start many processes, and without cached bytecode each would compile the source again.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs root, sshd, rsync and iproute2. The namespaces have no uplink, and end every process when the test does.
 cluster-test: $(READY)

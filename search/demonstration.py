@@ -21,6 +21,7 @@ _DEMOS = {
         ingest_images,
         "multiscale-quick",
         [
+            "trials=4",
             "evaluation.splits=1",
             "model.backbone=test_resnet",
             "model.weights=random",

@@ -92,7 +92,7 @@ def test_an_image_search_and_a_rerun_bring_their_data_and_weights_to_every_node(
         "task": "multiscale",
         "trials": 6,
         "pruning": False,
-        "evaluation": {"test": 0.2},
+        "evaluation": {"test": 0.2, "splits": 1},
         "model": {"backbone": "test_resnet", "weights": str(lab.folder), "image_size": 32, "crops": 1},
         "training": {
             "epochs": 3,

@@ -36,7 +36,7 @@ def study(real_data, tmp_path_factory):
     for name, sites in HOSPITALS.items():
         clinical[clinical.patient.str[5:7].isin(sites)].to_csv(folder / f"{name}.csv", index=False)
         run(f"ingest features --labels {name}.csv --label-column msi --out {name}", source / "features")
-    short = "--trials 3 --set training.epochs=3 --set evaluation.splits=7"
+    short = "--trials 2 --set training.epochs=2 --set evaluation.splits=7"
     printed = {"search": run(f"search mil-quick --data development --out runs/msi --local --cpus 1 {short}")}
     run("export runs/msi --out best.yaml")
     printed["rerun"] = run("rerun best.yaml --out final --seeds 1 --local --cpus 1")

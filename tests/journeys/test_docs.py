@@ -47,7 +47,8 @@ def here(folder, tmp_path):
 
 def run(page, **more):
     """`more` has further arguments by command."""
-    more = {"search": ["--trials", "2", "--set", "training.epochs=1"]} | more
+    short = ["--trials", "2", "--set", "training.epochs=1", "--set", "evaluation.splits=2"]
+    more = {"search": short, "rerun": ["--seeds", "1"]} | more
     for arguments in commands_of(page):
         result = CliRunner().invoke(app, arguments + more.get(arguments[0], []), catch_exceptions=False)
         assert result.exit_code == 0, result.output

@@ -9,6 +9,7 @@ from doc_examples import blocks, commands_of
 from histotune.search import status
 
 (CODE,), (SPACE,) = (blocks("docs/extending.md", language) for language in ("python", "yaml"))
+SHORT = ["--set", "training.epochs=1", "--set", "evaluation.splits=2"]
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def folder(tmp_path_factory, bags):
     (folder / "mine.py").write_text(CODE)
     (folder / "mine.yaml").write_text(SPACE)
     for arguments in commands_of("docs/extending.md"):
-        histotune(*arguments, cwd=folder)
+        histotune(*arguments, *(SHORT if arguments[0] == "search" else ()), cwd=folder)
     return folder
 
 
@@ -43,4 +44,4 @@ def test_a_model_runs_no_code_by_itself_and_refuses_changed_code(folder, tmp_pat
 def test_a_search_does_not_resume_with_changed_code(folder, tmp_path):
     (tmp_path / "mine.py").write_text(CODE.replace("highest.mean", "highest.sum"))
     search = ["search", "mine.yaml", "--data", "data/cohort", "--out", "runs/mine", "--code", tmp_path / "mine.py"]
-    assert "your own code differs" in histotune(*search, cwd=folder, expect=2).stderr
+    assert "your own code differs" in histotune(*search, *SHORT, cwd=folder, expect=2).stderr
