@@ -26,6 +26,12 @@ for command in (report.report, reruns.rerun, finals.evaluate, finals.predict):
 app.add_typer(cluster.cluster, name="cluster")
 
 
+def _skip_last_collection() -> None:
+    # Triton, which the image libraries import, would list its uncollected objects on the terminal.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     # A scheduler's SIGTERM cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -33,7 +39,7 @@ def main() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Looking for cycles among the libraries' objects takes a fifth of the imports' time, and a second at exit.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app()
     except Exception as error:

@@ -59,9 +59,10 @@ def test_the_demo_runs_when_installed_even_beside_a_users_own_models_package(sou
         task,
         cwd=work,
         env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        stderr=subprocess.STDOUT,
     )
 
-    assert "synthetic" in output
+    assert "synthetic" in output and "leaked" not in output
     assert (work / f"histotune-demo/best-{task}.yaml").exists()
     assert status(work / f"histotune-demo/runs/synthetic-{task}").best.metrics["auc"] > 0.8
 
