@@ -57,7 +57,7 @@ def train(config, bags, labels, epochs):
         scale = torch.std_mean(torch.cat(bags), dim=0)
         bags = [standardised(bag, scale) for bag in bags]
     sizes = SimpleNamespace(**config, width=128, attention_width=64, dropout=0, gated=config["name"] == "gated_abmil")
-    network = torchmil_version(sizes, bags[0].shape[1])
+    network = torchmil_version(sizes, bags[0].shape[1]).to(bags[0].device)
     train_per_bag(network, bags, labels, epochs, augmentation(config), config["learning_rate"], config["weight_decay"])
     return network.eval(), scale
 

@@ -16,6 +16,8 @@ _CGROUP_FILES = {"": ("memory.max", "anon", "shmem"), "memory": ("memory.limit_i
 # The CUDA context and libraries of a process lie outside torch's allocator.
 GPU_OVERHEAD_BYTES = 2**30
 _ALLOCATOR_PART = 0.9
+# The CPU's allocator, the CUDA driver and cuBLAS raise a plain RuntimeError.
+_OUT_OF_MEMORY = ("can't allocate memory", "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
 
 
 def available_memory(*, rlimit: bool = True) -> int:
@@ -39,8 +41,7 @@ def available_gpu_memory(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    # The CPU's allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(text in str(error) for text in _OUT_OF_MEMORY)
 
 
 def _cgroup_room() -> Iterator[int]:

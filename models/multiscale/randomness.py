@@ -17,6 +17,7 @@ def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[Non
         if device.type != "cuda":
             yield
             return
-        with torch.cuda.device(device), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        # TF32 has a third of float32's digits, and cuDNN would use it unasked.
+        with torch.cuda.device(device), torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             torch.cuda.manual_seed(seed)
             yield

@@ -43,3 +43,9 @@ def test_bags_stream_if_their_copy_cannot_be_allocated(tmp_path, monkeypatch):
     dataset = write_dataset(tmp_path / "data", "bags", [Item("s", "p", "a", np.ones((2, 3), np.float32))])
     monkeypatch.setattr(store, "ResidentStore", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert store.open_store(dataset, torch.float32, CPU).read(torch.tensor([1])).tolist() == [[1, 1, 1]]
+
+
+def test_the_gpus_ways_of_running_out_count_as_that_and_its_other_faults_do_not():
+    assert memory.is_out_of_memory(RuntimeError("CUDA error: out of memory"))
+    assert memory.is_out_of_memory(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`"))
+    assert not memory.is_out_of_memory(RuntimeError("CUDA error: an illegal memory access was encountered"))

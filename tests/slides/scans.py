@@ -1,6 +1,5 @@
 """Writing pyramidal slides for tests and benchmarks."""
 
-import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -47,6 +46,8 @@ def write_slide(path, pixels, mpp=0.5, compression="zlib", downsamples=(1, 4)):
 
 def write_repeating_slide(path, pattern, side, mpp, downsamples=(1, 4, 16, 64)):
     """A JPEG slide of any size, with glass around a disc of tissue. Each different tile is compressed once."""
+    import imagecodecs  # Here, so that the GPU tests run on a host without it.
+
     glass = imagecodecs.jpeg8_encode(np.full((256, 256, 3), GLASS, np.uint8), level=80)
 
     def tiles(downsample):
