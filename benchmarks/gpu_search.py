@@ -2,9 +2,9 @@
 
     python benchmarks/gpu_search.py [TRIALS]
 
-Both search headline.yaml on one synthetic cohort, a trial at a time and without Ray. The peer is Optuna with successive
-halving over torchmil's networks, and has its bags on the GPU beforehand. Ours is timed from the call to the verdict, with
-MLflow. Exits 1 if ours is under 50 times as fast.
+Both search headline.yaml on one synthetic cohort, a trial at a time and without Ray. The peer is Optuna with
+successive halving over torchmil's networks, and has its bags on the GPU beforehand. Ours is timed from the call to the
+verdict, with MLflow. Exits 1 if ours is under 50 times as fast.
 """
 
 import sys

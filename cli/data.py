@@ -20,6 +20,9 @@ Source = Annotated[Path, Argument(metavar="SOURCE")]
 Out = Annotated[Path, Option(help="A new folder for the dataset.")]
 Labels = Annotated[list[Path] | None, Option(help="The label table. Give it twice to join two.")]
 Column = Annotated[str | None, Option(metavar="NAME", help="Needed only where the table leaves doubt.")]
+# A list, so that a second one is an error and does not silently replace the first.
+LabelColumn = Annotated[list[str] | None, Option(metavar="NAME", help="The default target. Every column is stored.")]
+TestSites = Annotated[str | None, Option(metavar="A,B", help="The hospitals whose patients are the test part.")]
 Classes = Annotated[str | None, Option(metavar="A,B", help="The classes to keep. Of two, B is the positive one.")]
 Splits = Annotated[Path | None, Option(help="A table of provided splits, or a folder of them.")]
 DropLeaked = Annotated[bool, Option("--drop-leaked", help="Keep a patient who is on two sides on one only.")]
@@ -36,11 +39,12 @@ _QUICK_SPACES = {"bags": "mil-quick", "images": "multiscale-quick"}
 def _shared_options(
     labels: Labels = None,
     id_column: Column = None,
-    label_column: Column = None,
+    label_column: LabelColumn = None,
     patient_column: Column = None,
     patient_pattern: PatientPattern = None,
     site_column: Column = None,
     classes: Classes = None,
+    test_sites: TestSites = None,
     splits: Splits = None,
     drop_leaked: DropLeaked = False,
     skip_bad: SkipBad = False,
@@ -48,13 +52,17 @@ def _shared_options(
     """Only its signature is used."""
 
 
-def _ingest_command(command: Callable[..., None]) -> Callable[..., None]:
-    """Register a command whose `**shared` stands for the options of `_shared_options`."""
-    source, out, *own, _ = signature(command).parameters.values()
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command whose `**shared` stands for the options of `_shared_options`."""
+    first, second, *own, _ = signature(command).parameters.values()
     shared = signature(_shared_options).parameters.values()
-    command.__signature__ = Signature([source, out, *shared, *own])  # pyright: ignore[reportFunctionMemberAccess]
+    command.__signature__ = Signature([first, second, *shared, *own])  # pyright: ignore[reportFunctionMemberAccess]
     command.__annotations__ |= _shared_options.__annotations__
-    return ingest.command()(command)
+    return command
+
+
+def _ingest_command(command: Callable[..., None]) -> Callable[..., None]:
+    return ingest.command()(_with_shared_options(command))
 
 
 @_ingest_command
@@ -148,6 +156,22 @@ def slides(
     _describe(dataset, out, f"Check the tissue and the patches in {out / PAGE_FILE}")
 
 
+@_with_shared_options
+def update(
+    dataset: Annotated[Path, Argument(metavar="DATASET")],
+    add: Annotated[Path | None, Option(metavar="SOURCE", help="A folder with more feature files or images.")] = None,
+    remove: Annotated[str, Option(metavar="A,B", help="Slides or patients to take out.", show_default=False)] = "",
+    **shared: Any,
+) -> None:
+    """Correct the table, or add or remove slides. Earlier runs keep the version that they used."""
+    from ..data_io.update import update as update_dataset
+
+    with Meter("files") as meter:
+        revision = update_dataset(dataset, add=add, remove=remove, on_progress=meter, **shared)
+    print("\n".join(revision.in_words()), end="\n\n")
+    _describe(revision.dataset, dataset)
+
+
 def inspect(
     dataset: Annotated[Path, Argument(metavar="DATASET")],
     as_json: AsJson = False,
@@ -181,14 +205,15 @@ def slide_progress(meter: Meter) -> Callable[..., None]:
 def _describe(dataset: "Dataset", path: Path, advice: str | None = None) -> None:
     from ..data_io.patient_hints import unknown_patients
 
-    print_dataset(dataset.summary())
+    print_dataset(summary := dataset.summary())
     if advice:
         print(advice)
-    if not dataset.classes:
+    if not summary["targets"]:
         return
     if not dataset.has_patients:
         print(f"\n{unknown_patients(dataset)}")
         return
     own_splits = ["--set", "evaluation.splits=null"] if dataset.kind == "bags" and dataset.has_own_splits else []
-    run = Path("runs", dataset.path.name)
-    print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, "--out", run, *own_splits)
+    target = [] if summary["target"] else ["--target", "COLUMN"]
+    run = Path("runs", dataset.path.name + (f"-{dataset.version}" if dataset.version > 1 else ""))
+    print_next("search", _QUICK_SPACES[dataset.kind], "--data", path, *target, "--out", run, *own_splits)

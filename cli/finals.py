@@ -9,7 +9,7 @@ from .. import search as api
 from ..data_io.errors import counted, item_noun
 from ..search.terms import Terms
 from .data import Mpp, PatientPattern, SkipBad, slide_progress
-from .options import Address, AsJson, FinalFolder, Local, OwnCode
+from .options import Address, AsJson, FinalFolder, Local, OwnCode, TargetClasses, TargetColumn
 from .printing import print_json, print_next, print_scores
 from .progress import Meter
 
@@ -19,6 +19,8 @@ SameEncoder = Annotated[bool, Option("--same-encoder", help="Accept features tha
 def evaluate(
     final: FinalFolder,
     data: Annotated[Path, Option(help="The external cohort's dataset.")],
+    target: TargetColumn = None,
+    classes: TargetClasses = None,
     ids_collide: Annotated[bool, Option("--ids-collide", help="Ids shared with training are a coincidence.")] = False,
     same_encoder: SameEncoder = False,
     code: OwnCode = None,
@@ -26,7 +28,15 @@ def evaluate(
 ) -> None:
     """Score the frozen model on another cohort."""
     with Meter("steps") as meter:
-        result = api.evaluate(final, data, ids_collide=ids_collide, same_encoder=same_encoder, on_progress=meter)
+        result = api.evaluate(
+            final,
+            data,
+            target=target,
+            classes=classes,
+            ids_collide=ids_collide,
+            same_encoder=same_encoder,
+            on_progress=meter,
+        )
     if as_json:
         print_json(result)
         return
@@ -34,6 +44,7 @@ def evaluate(
     items = counted(result["items"], f"synthetic {terms.item}" if result["synthetic"] else terms.item)
     patients = f" of {counted(result['patients'], 'patient')}" if terms.patients_known else ""
     print(f"{data}: {items}{patients}, {terms}")
+    print(f"The labels are from the column {result['target']}.")
     print_scores(result["metrics"], result["intervals"], result["ece_floor"], terms, result["threshold"])
     if not terms.patients_known:
         print(f"Patients are not known, so the intervals take each {terms.item} for another patient's.")

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Sequence
 
 import typer
 
@@ -19,9 +20,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(data.ingest, name="ingest")
-for command in (runs.demo, data.inspect, runs.spaces, runs.reference, runs.search, runs.status, runs.ui, runs.export):
+for command in (runs.demo, data.update, data.inspect, runs.spaces, runs.reference, runs.search, runs.status, runs.ui):
     app.command()(command)
-for command in (report.report, reruns.rerun, finals.evaluate, finals.predict):
+for command in (runs.export, report.report, reruns.rerun, finals.evaluate, finals.predict):
     app.command()(command)
 app.add_typer(cluster.cluster, name="cluster")
 
@@ -30,6 +31,17 @@ def _skip_last_collection() -> None:
     # Triton, which the image libraries import, would list its uncollected objects on the terminal.
     if "triton" not in sys.modules:
         gc.freeze()
+
+
+def _listed_in_a_file(problems: Sequence[str]) -> str:
+    """Only the user can read it, since it may name patients."""
+    from tempfile import NamedTemporaryFile
+
+    with NamedTemporaryFile(
+        "w", encoding="utf-8", errors="replace", prefix="histotune-problems-", suffix=".txt", delete=False
+    ) as file:
+        file.writelines(f"{problem}\n" for problem in problems)
+    return file.name
 
 
 def main() -> None:
@@ -43,10 +55,12 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        from ..data_io.errors import InputError
+        from ..data_io.errors import MOST_PROBLEMS, InputError
         from ..search.errors import SearchFailed
 
         if not isinstance(error, InputError | SearchFailed | OSError):
             raise
         print(f"Error: {error}", file=sys.stderr)
+        if isinstance(error, InputError) and len(error.problems) > MOST_PROBLEMS:
+            print(f"All are listed in {_listed_in_a_file(error.problems)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -17,6 +17,8 @@ OnCluster = Annotated[
 Parallel = Annotated[int | None, Option(help="The most trainings to run at once.")]
 Cpus = Annotated[int | None, Option(help="The cores of each training. By default they are shared out.")]
 Gpus = Annotated[float | None, Option(help="The share of a GPU for each: 0, 0.25, 1. By default sized to fit.")]
+TargetColumn = Annotated[str | None, Option(metavar="COLUMN", help="What to predict. `inspect` lists the choices.")]
+TargetClasses = Annotated[str | None, Option(metavar="A,B", help="Keep only these classes of the target.")]
 Port = Annotated[int, Option(min=1, max=65535)]
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..data_io.errors import counted
+from ..data_io.errors import counted, item_noun, listing
 from ..search.terms import Terms
 from .progress import Meter, duration
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..search.trial import Trial
 
 LEADERS = 10
+_MOST_TARGETS = 15
 
 
 def print_json(content: Any) -> None:
@@ -38,10 +39,33 @@ def print_dataset(summary: Mapping[str, Any]) -> None:
     width = f" of {summary['feature_dim']} features" if "feature_dim" in summary else ""
     patients = f", {counted(summary['patients'], 'patient')}" if summary["patients_known"] else ""
     print(f"{counted(summary['items'], summary['kind'][:-1])}{width}{patients}")
-    print("Classes:", ", ".join(f"{name} {count}" for name, count in summary["classes"].items()) or "none")
-    print(f"Fingerprint: {summary['fingerprint']}")
+    if summary["target"] or not summary["targets"]:
+        classes = ", ".join(f"{name} {count}" for name, count in summary["classes"].items()) or "none"
+        print(f"Classes: {classes}" + (f" (of the default target, {summary['target']})" if summary["target"] else ""))
+    print(f"Version {summary['version']}. Fingerprint: {summary['fingerprint']}")
+    _print_targets(summary)
     for note in summary["notes"]:
         print(note)
+
+
+def _print_targets(summary: Mapping[str, Any]) -> None:
+    has_bags, names = summary["kind"] == "bags", list(summary["targets"])
+    counts = ["items", "patients"] if summary["patients_known"] else ["items"]
+    rows = [["target", "class", f"{item_noun(summary['kind'])}s", *counts[1:], "bag size: median (range)" * has_bags]]
+    for name in names[:_MOST_TARGETS]:
+        target = summary["targets"][name]
+        groups = [*target["classes"].items()] + [("(missing)", target["missing"])] * bool(target["missing"]["items"])
+        for position, (label, group) in enumerate(groups):
+            sizes = "{median:,.0f} ({least:,} to {most:,})".format(**group["bag_size"]) if "bag_size" in group else ""
+            rows.append(["" if position else name, label, *(f"{group[key]:,}" for key in counts), sizes])
+    if names:
+        print()
+        print_table(rows)
+        print()
+    if names[_MOST_TARGETS:]:
+        print(f"More targets, which --json describes: {listing(names[_MOST_TARGETS:], 20)}.")
+    if summary["other_columns"]:
+        print(f"Also stored, but not classes: {listing(summary['other_columns'], 20)}.")
 
 
 def show_update(meter: Meter, update: "Update") -> None:
@@ -61,7 +85,8 @@ def print_status(status: "Status", top: int) -> None:
     about, states = status.description, Counter(trial.state for trial in status.trials)
     counts = ", ".join(f"{count} {state}" for state, count in states.items()) or "none started"
     print(
-        f"{about.name} on {about.dataset_name}{' (synthetic data)' if about.synthetic else ''}: "
+        f"{about.name} on {about.dataset_name}{' (synthetic data)' if about.synthetic else ''}"
+        f"{f', target {about.target}' if about.target else ''}: "
         f"{len(status.trials)} trials, {counts}"
     )
     if leaders := status.leaders(top):
@@ -81,7 +106,7 @@ def print_dry_run(dry: "DryRun") -> None:
     space, dataset, fold = dry.plan.space, dry.plan.dataset, dry.plan.folds[0]
     settings = space.settings
     kind = f"synthetic {dataset.kind}" if dataset.synthetic else dataset.kind
-    print(f"{space.source} on {dataset.path.name} ({len(dataset)} {kind})")
+    print(f"{space.source} on {dataset.path.name} ({len(dataset)} {kind}), target {dataset.target_name}")
     print(
         f"{space.trials} trials ({dry.finished} finished), {dry.at_once} at once, {settings.sampler} sampler, "
         f"objective {' and '.join(settings.objective)}, {dry.plan.terms}"
@@ -93,6 +118,8 @@ def print_dry_run(dry: "DryRun") -> None:
     print_table([["  " + one.name, one.kind, ", ".join(map(str, one.values))] for one in dry.parameters])
     saving = ", less what pruning saves" if settings.pruning else ""
     print(f"Time on this machine: about {duration(dry.seconds)}{saving}.")
+    for note in dry.plan.notes:
+        print(note)
     print("Nothing was written. Repeat the command without --dry-run to start.")
 
 

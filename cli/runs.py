@@ -21,6 +21,8 @@ from .options import (
     Parallel,
     Port,
     RunFolder,
+    TargetClasses,
+    TargetColumn,
     TrackingUri,
     refuse_beside_cluster,
 )
@@ -79,6 +81,8 @@ def search(
     space: Annotated[str, Argument(metavar="SPACE", help="A space file, or the name of a bundled space.")],
     data: Annotated[list[Path], Option(help="The dataset. Repeat it to choose among datasets of the same slides.")],
     out: Annotated[Path, Option(help="The run folder. Repeat the command to resume.")],
+    target: TargetColumn = None,
+    classes: TargetClasses = None,
     trials: Annotated[int | None, Option(help="How many trials in all. A larger number extends the run.")] = None,
     positive: Annotated[str | None, Option(metavar="CLASS", help="The positive one of two classes.")] = None,
     time_budget: Annotated[
@@ -98,6 +102,8 @@ def search(
     """Search a space on a dataset."""
     shared = {
         "trials": trials,
+        "target": target,
+        "classes": classes,
         "positive": positive,
         "overrides": overrides or (),
         "parallel": parallel,

@@ -5,12 +5,16 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
@@ -43,8 +47,28 @@ class Sheet:
     note: str | None = None
 
 
-def read_sheets(path: Path) -> list[Sheet]:
-    """A workbook's visible sheets, or a text file as one sheet."""
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A pandas DataFrame that stands in for a table's file."""
+
+    content: "DataFrame"
+    name: str = "the DataFrame"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+TableSource = Path | Frame
+
+
+def table_source(table: "str | Path | DataFrame") -> TableSource:
+    return Path(table).expanduser() if isinstance(table, str | Path) else Frame(table)
+
+
+def read_sheets(path: TableSource) -> list[Sheet]:
+    """A workbook's visible sheets, or a text file or a DataFrame as one sheet."""
+    if isinstance(path, Frame):
+        return [_frame_sheet(path)]
     import clevercsv  # Slow to import, and predictions seldom read a table.
 
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
@@ -76,6 +100,14 @@ def is_numbered_header(line: Line) -> bool:
         return np.array_equal(numbers(line), np.arange(len(line[1])))
     except InputError:
         return False
+
+
+def _frame_sheet(frame: Frame) -> Sheet:
+    """The index is a column too, unless it only numbers the rows or repeats one."""
+    content = frame.content
+    is_numbering = content.index.name is None and content.index.dtype.kind in "iu"
+    text = content.to_csv(index=not is_numbering and content.index.name not in content.columns)
+    return Sheet(_filled(_parse(frame, text, ",", '"')))
 
 
 def _workbook_sheets(path: Path) -> list[Sheet]:
@@ -119,7 +151,7 @@ def _text_sheet(path: Path) -> Sheet:
     return Sheet(_filled(_parse(path, text, delimiter or ",", quote or '"')), note)
 
 
-def _parse(path: Path, text: str, delimiter: str, quote: str) -> Iterator[Line]:
+def _parse(path: TableSource, text: str, delimiter: str, quote: str) -> Iterator[Line]:
     # Strict, because an unclosed quote would otherwise swallow the rows below it.
     reader = csv.reader(
         io.StringIO(text, newline=""),

@@ -1,24 +1,24 @@
-"""Who is in a dataset: each item's label, patient, site and sides, settled before any array is read."""
+"""Who is in a dataset: each item's values, patient, site and sides, settled before any array is read."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .classes import DISAGREEMENT, as_classes, class_key, spellings
 from .cohort_options import CohortOptions
-from .columns import choose_columns
 from .errors import InputError, listing
-from .folds import ProvidedFold, assign_sides, folds_of_label_table, read_folds
+from .folds import ProvidedFold, assign_sides, continued, read_folds
 from .ids import IdIndex, tcga_patient, tcga_site
-from .import_log import ImportLog
-from .joins import combine_tables
-from .labels import Annotation, annotate, select_classes
-from .layout import folder_folds, folder_labels
-from .long_table import with_own_columns
-from .patient_hints import patient_like_columns
+from .import_log import ImportLog, Skipped
+from .labels import Annotation
+from .layout import folder_folds
 from .patients import known_patients, patients_in_names, pattern_matches
+from .rules import CohortRules
 from .sources import Source
-from .tables import Table, read_table
+from .statements import read_statements
+from .stored_cohort import StoredCohort
+from .tables import Table
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class PlannedItem:
     label: str | None = None
     site: str | None = None
     parts: tuple[str | None, ...] = ()
+    values: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Cohort:
     classes: Sequence[str] = ()
     provenance: dict[str, Any] = field(default_factory=dict)
     """What the dataset records of how these were settled."""
+    rules: CohortRules = field(default_factory=CohortRules)
+    waiting: dict[str, Annotation] = field(default_factory=dict)
 
 
 def unlabelled_cohort(sources: Sequence[Source], patient_pattern: str | None = None) -> Cohort:
@@ -44,7 +47,8 @@ def unlabelled_cohort(sources: Sequence[Source], patient_pattern: str | None = N
     else:
         known = {source.id: patient for source in sources if (patient := tcga_patient(source.path))}
     members = [PlannedItem(item, known.get(item.id, item.id), site=tcga_site(item.path)) for item in sources]
-    return Cohort(members, provenance={"patients_known": len(known) == len(sources)})
+    provenance = {"patients_known": len(known) == len(sources)}
+    return Cohort(members, provenance=provenance, rules=CohortRules(patient_pattern=patient_pattern))
 
 
 def cohort_to_predict(sources: Sequence[Source], patient_pattern: str | None, bag_per_patient: bool) -> Cohort:
@@ -60,85 +64,124 @@ def cohort_to_predict(sources: Sequence[Source], patient_pattern: str | None, ba
 
 
 def plan_cohort(
-    sources: Sequence[Source], options: CohortOptions, log: ImportLog, own_table: Table | None = None
+    sources: Sequence[Source],
+    options: CohortOptions,
+    log: ImportLog,
+    own_table: Table | None = None,
+    stored: StoredCohort | None = None,
 ) -> Cohort:
-    """Labels come from the user's tables, else from the source's `own_table`, else from class folders."""
-    in_names = pattern_matches(sources, options.patient_pattern) if options.patient_pattern else None
-    index = IdIndex({source.id: source.path for source in sources}, in_names)
+    """`own_table` is a long table's. What `stored` says of the sources holds wherever nothing else is said now."""
+    stored = stored or StoredCohort()
+    if options.patient_pattern and options.columns.patient:
+        raise InputError("--patient-pattern and --patient-column both give the patient. Keep one.")
+    pattern = options.patient_pattern or (None if options.columns.patient else stored.rules.patient_pattern)
+    options = replace(options, patient_pattern=pattern, drop_leaked=options.drop_leaked or stored.rules.drop_leaked)
+    so_far = {item: entry.patient for item, entry in stored.annotations.items() if entry.patient}
+    index = IdIndex({one.id: one.path for one in sources}, pattern_matches(sources, pattern) if pattern else so_far)
     folds: list[ProvidedFold] = []
     if options.splits:
         with log.collecting():
             folds = read_folds(options.splits, options.columns, index)
-    table, named, columns = label_table(options, index), options.columns, None
-    if table and own_table:
-        table, id_column = with_own_columns(table, own_table, named, index)
-        named = replace(named, id=id_column)
-    if table := table or own_table:
-        log.notes += table.notes
-        columns = choose_columns(table, named, index)
-        annotations = annotate(table, columns, index, log)
-        if not options.splits:
-            folds = folds_of_label_table(table, columns, log)
-    else:
-        annotations = folder_labels(sources, named)
-    annotations, classes = select_classes(annotations, options.classes, log)
-    kept = [source for source in sources if source.id in annotations]
-    known = _patients(kept, annotations, options, log)
+    stated = read_statements(sources, options, index, log, own_table, stored)
+    annotations = stated.annotations
+    labels, classes, rules = _labels(annotations, stated.rules, options.classes, stored, log)
+    kept = [source for source in sources if source.id in labels]
+    known = _patients(kept, annotations, pattern, log)
+    if options.bag_per_patient:
+        kept = _slides_to_join(kept, known, labels, log)
     patients = {source.id: known.get(source.id, source.id) for source in kept}
-    provenance: dict[str, Any] = {"patients_known": len(known) == len(kept), "classes_given": bool(options.classes)}
-    if table and columns and len(known) < len(kept):
-        used = (columns.patient, columns.site)
-        provenance["patient_like_columns"] = patient_like_columns(table, columns.id, columns.label, used)
+    provenance: dict[str, Any] = {"patients_known": all(source.id in known for source in kept)}
+    if not provenance["patients_known"] and (hints := stated.patient_like_columns()):
+        provenance["patient_like_columns"] = hints
     sites = _sites(kept, annotations, patients, log)
-    sides = assign_sides(folds or folder_folds(kept), index, patients, options.drop_leaked, log)
+    if not folds:
+        new = [source for source in kept if source.id not in stored.sources]
+        in_folders = folder_folds(new, any_side=bool(stored.folds)) if len(stored.folds) < 2 else []
+        folds = continued(stored.folds, stated.folds or in_folders, index)
+    sides = assign_sides(folds, index, patients, options.drop_leaked, log)
+    test_sites = rules.test_sites if options.test_sites is None else _named_sites(options.test_sites, sites)
+    if test_sites and any("test" in fold.values() for fold in sides):
+        raise InputError("--test-sites and the provided splits both give a test part. Keep one.")
+    empty = dict.fromkeys(rules.columns)
     members = [
         PlannedItem(
-            item,
-            patients[item.id],
-            annotations[item.id].label,
-            sites[item.id],
-            tuple(s.get(item.id) for s in sides),
+            *(item, patients[item.id], labels[item.id], sites[item.id]),
+            tuple(fold.get(item.id) for fold in sides),
+            {**empty, **annotations[item.id].values},
         )
         for item in kept
     ]
-    return Cohort(members, classes, provenance)
+    rules = replace(rules, patient_pattern=pattern, drop_leaked=options.drop_leaked, test_sites=test_sites)
+    return Cohort(members, classes, provenance, rules, stated.waiting)
 
 
-def label_table(options: CohortOptions, index: IdIndex) -> Table | None:
-    tables, reading = [], ImportLog()
-    for path in options.labels:
-        with reading.collecting():
-            tables.append(read_table(path, options.columns.expects, index.by_file_name))
-    reading.raise_problems()
-    return combine_tables(tables, options.columns, index) if tables else None
+def _labels(
+    annotations: Mapping[str, Annotation],
+    rules: CohortRules,
+    named: Sequence[str] | None,
+    stored: StoredCohort,
+    log: ImportLog,
+) -> tuple[dict[str, str | None], list[str], CohortRules]:
+    """The default target's label of each item that is stored, its classes, and the rules with the choice of those."""
+    target = rules.target
+    if target is None:
+        if named:
+            raise InputError(f"--classes needs a --label-column to choose from: {listing(rules.columns, 20)}.")
+        return dict.fromkeys(annotations), [], rules
+    values = {item: entry.values.get(target) for item, entry in annotations.items()}
+    if doubtful := [item for item, value in values.items() if value and DISAGREEMENT in value]:
+        log.raise_problems()
+        raise InputError(f"The table gives more than one {target} for {listing(doubtful)}. Correct the table.")
+    present = {class_key(value) for value in values.values() if value}
+    wanted = named or [name for name in rules.classes.get(target, ()) if class_key(name) in present]
+    found, classes = as_classes(target, list(values.values()), wanted, "--label-column")
+    labels = dict(zip(values, found, strict=True))
+    if len(rules.columns) == 1:
+        # No other target could want these items.
+        for item in [
+            item for item, value in values.items() if value and not labels[item] and item not in stored.sources
+        ]:
+            log.skipped.append(Skipped(item, "not in --classes", values[item] or ""))
+            del labels[item]
+    if len(classes) == 1:
+        log.notes.append(f"Every item has the label {classes[0]}, and a search needs two classes.")
+    return labels, classes, replace(rules, classes=rules.classes | {target: classes}) if named else rules
 
 
 def _patients(
-    sources: Sequence[Source], annotations: Mapping[str, Annotation], options: CohortOptions, log: ImportLog
+    sources: Sequence[Source], annotations: Mapping[str, Annotation], pattern: str | None, log: ImportLog
 ) -> dict[str, str]:
     """Of the items whose patient is known."""
-    if options.patient_pattern and options.columns.patient:
-        raise InputError("--patient-pattern and --patient-column both give the patient. Keep one.")
-    if options.patient_pattern:
-        known = patients_in_names(sources, options.patient_pattern)
-    else:
-        known = known_patients(sources, {source.id: annotations[source.id].patient for source in sources}, log)
-    if options.bag_per_patient:
-        if len(known) < len(sources):
-            raise InputError(
-                "--bag-per-patient needs every item's patient. Name their --patient-column or --patient-pattern."
-            )
-        labelled = Counter(patient for patient, _ in {(known[item], annotations[item].label) for item in known})
-        if mixed := sorted(patient for patient, labels in labelled.items() if labels > 1):
-            raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")
-    return known
+    if pattern:
+        return patients_in_names(sources, pattern)
+    return known_patients(sources, {source.id: annotations[source.id].patient for source in sources}, log)
+
+
+def _slides_to_join(
+    sources: Sequence[Source],
+    patients: Mapping[str, str],
+    labels: Mapping[str, str | None],
+    log: ImportLog,
+) -> list[Source]:
+    """A slide without the label may be normal tissue, so it is not joined to slides that have one."""
+    if len(patients) < len(sources):
+        raise InputError(
+            "--bag-per-patient needs every item's patient. Name their --patient-column or --patient-pattern."
+        )
+    labelled = Counter(patient for patient, label in {(patients[item], labels[item]) for item in patients} if label)
+    if mixed := sorted(patient for patient, count in labelled.items() if count > 1):
+        raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")
+    apart = {item for item, patient in patients.items() if labelled[patient] and not labels[item]}
+    log.skipped += [Skipped(item, "no label") for item in apart]
+    return [source for source in sources if source.id not in apart]
 
 
 def _sites(
     sources: Sequence[Source], annotations: Mapping[str, Annotation], patients: Mapping[str, str], log: ImportLog
 ) -> dict[str, str | None]:
-    sites = {item: entry.site for item, entry in annotations.items()}
-    if not any(sites.values()):
+    spelt = spellings(annotations[source.id].site for source in sources)
+    sites = {source.id: spelt.get(annotations[source.id].site) for source in sources}
+    if not spelt:
         sites = {source.id: tcga_site(source.path) or tcga_site(patients[source.id]) for source in sources}
         if all(sites.values()):
             log.notes.append("Sites come from TCGA barcodes.")
@@ -146,3 +189,14 @@ def _sites(
     if 0 < len(unknown) < len(sites):
         log.notes.append(f"No site is given for {listing(unknown, 3)}.")
     return sites
+
+
+def _named_sites(named: Sequence[str], sites: Mapping[str, str | None]) -> list[str]:
+    present = {class_key(site): site for site in sites.values() if site}
+    if unknown := [name for name in named if class_key(name) not in present]:
+        others = f"There are {listing(sorted(present.values()), 20)}." if present else "Name their --site-column."
+        raise InputError(f"--test-sites: no item is from {listing(unknown)}. {others}")
+    chosen = sorted({present[class_key(name)] for name in named})
+    if all(site in chosen for site in sites.values()):
+        raise InputError("--test-sites names every hospital, which leaves none to train on. Name fewer.")
+    return chosen

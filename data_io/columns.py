@@ -2,13 +2,15 @@
 
 import difflib
 import re
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 
 from .dataset import SIDES
 from .errors import InputError, listing
-from .ids import IdIndex
+from .ids import IdIndex, column_key
 from .import_log import ImportLog
-from .tables import Table, column_key
+from .tables import Table
+from .targets import LABEL_NAMES
 
 ID_NAMES = frozenset(
     {"id", "name", "path", "file", "filename", "filepath", "wsi", "bag", "bagid", "sampleid"}
@@ -16,7 +18,6 @@ ID_NAMES = frozenset(
 )
 GENERIC_NAMES = frozenset({"id", "name"})
 PATIENT_NAMES = frozenset({"patient", "patientid", "case", "caseid", "subject", "subjectid"})
-LABEL_NAMES = frozenset({"label", "labels", "class", "target", "diagnosis", "category"})
 SITE_NAMES = frozenset({"site", "siteid", "hospital", "center", "centre", "institution"})
 FOLD_NAME = re.compile(r"fold\d*|split(\d*|info)|set|subset|partition")
 _SPELLINGS = (("train", "training"), ("val", "valid", "validation"), ("test", "testing"))
@@ -43,12 +44,13 @@ class ColumnOptions:
 @dataclass(frozen=True)
 class Columns:
     id: str
-    label: str
+    label: str | None
     patient: str | None
     site: str | None
 
 
-def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Columns:
+def choose_columns(table: Table, options: ColumnOptions, index: IdIndex, *, guess_label: bool = True) -> Columns:
+    """There is no label unless one is named or only one column could be it."""
     log = ImportLog()
     id_column = label = patient = site = None
     with log.collecting():
@@ -59,18 +61,33 @@ def choose_columns(table: Table, options: ColumnOptions, index: IdIndex) -> Colu
         sites = [key for key in table.named(SITE_NAMES) if key != column_key(options.label or "")]
         site = choose(table, "site", options.site, sites)
     with log.collecting():
-        candidates = table.named(LABEL_NAMES) or _unexplained(
-            table, {id_column, patient, site, column_key(options.mpp or "")}
-        )
-        label = choose(table, "label", options.label, candidates) or _none_found(table, "label")
+        taken = {id_column, patient, site, column_key(options.mpp or "")}
+        candidates = (table.named(LABEL_NAMES) or _unexplained(table, taken)) if guess_label else []
+        is_clear = len(candidates) < 2 or len({tuple(row.text(key) for row in table.rows) for key in candidates}) == 1
+        label = choose(table, "label", options.label, candidates if is_clear else [])
     log.raise_problems()
-    assert id_column and label
+    assert id_column
     if id_column == label:
         raise InputError(
-            f"Column {table.columns[label]!r} of {table.name} would be both the id and the label. "
+            f"Column {table.columns[id_column]!r} of {table.name} would be both the id and the label. "
             "Name two columns with --id-column and --label-column."
         )
     return Columns(id_column, label, patient, site)
+
+
+def value_columns(table: Table, columns: Columns, folds: Collection[str]) -> list[str]:
+    """Those that say something about an item, other than who it is and on which side of a fold."""
+    naming = {columns.id, columns.patient, *folds, *table.repeated} | ID_NAMES | PATIENT_NAMES
+    return [
+        key
+        for key in table.columns
+        if key == columns.label or not (key in naming or _counts_rows(table, key) or _is_blank(table, key))
+    ]
+
+
+def _is_blank(table: Table, column: str) -> bool:
+    """As a separator at the end of each line makes one."""
+    return column.isdigit() and not any(row.text(column) for row in table.rows)
 
 
 def choose(table: Table, role: str, option: str | None, candidates: list[str]) -> str | None:
@@ -133,7 +150,7 @@ def _items_named(table: Table, column: str, index: IdIndex) -> tuple[tuple[str, 
 def _counts_rows(table: Table, column: str) -> bool:
     is_unnamed = column.isdigit() or column.startswith("unnamed")
     has_header = not all(key.isdigit() for key in table.columns)
-    texts = [row.text(column) for row in table.rows]
+    texts = [row.text(column) for row in table.rows] if is_unnamed else []
     return is_unnamed and has_header and len(set(texts)) == len(texts) and all(map(str.isdigit, texts))
 
 

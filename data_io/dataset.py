@@ -1,10 +1,9 @@
-"""A stored dataset: its description, its item table and its memory-mapped arrays."""
+"""A stored dataset: one version of its item table, perhaps narrowed to a target, and its memory-mapped arrays."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,20 +14,17 @@ from numpy.typing import NDArray
 
 from .array_file import MappedArrays
 from .coordinates import Coordinates
-from .errors import InputError, counted, listing
-from .hashing import content_hash, fingerprint
-from .ids import name_patients
+from .errors import InputError, listing
+from .hashing import content_hash, file_hash, fingerprint
+from .ids import column_key, name_patients
 from .import_log import Skipped
-from .table_file import fold_columns, read_arrow
+from .targets import LABEL_NAMES, Target, find_column, resolve_target, target_labels
+from .versions import DESCRIPTION_FILE, ITEMS_FILE, UNREADABLE, Version, file_of, latest_version
 
-FORMAT_VERSION = 1
-DESCRIPTION_FILE = "dataset.json"
-ITEMS_FILE = "items.arrow"
 DATA_FILE = "data.arrow"
 COORDINATES_FILE = "coordinates.arrow"
 SIDES = ("train", "validation", "test")
-
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, pa.ArrowException)
+_WITH_VERSION = re.compile(r"(.+)@(\d+)")
 
 Kind = Literal["bags", "images"]
 Indices = NDArray[np.int64]
@@ -43,50 +39,113 @@ class Fold:
     test: Indices
 
 
-class Dataset:
-    """Slides as bags of features, or images. Items are addressed by their row in `items.arrow`."""
+def split_version(path: Path | str) -> tuple[Path, int | None]:
+    """`DATASET@2` is the second version, unless a folder has that name."""
+    whole = Path(path).expanduser()
+    found = None if whole.exists() else _WITH_VERSION.fullmatch(str(whole))
+    return (Path(found[1]), int(found[2])) if found else (whole, None)
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser().resolve()
-        if not (self.path / DESCRIPTION_FILE).is_file():
+
+def is_dataset(path: Path | str) -> bool:
+    return (split_version(path)[0] / DESCRIPTION_FILE).is_file()
+
+
+class Dataset:
+    """Slides as bags of features, or images, addressed by their position.
+
+    It is the latest version unless one is named. Without a `target` it holds every item, and `classes` and `labels`
+    are the default target's. With one, it holds only the items that have one of that target's classes.
+    """
+
+    def __init__(self, path: Path | str, version: int | None = None, target: Target | None = None) -> None:
+        if not is_dataset(path):
             raise InputError(
                 f"{path} is not a dataset: it has no {DESCRIPTION_FILE}. Make one with `histotune ingest`."
             )
-        with self._reading(DESCRIPTION_FILE):
-            description = json.loads((self.path / DESCRIPTION_FILE).read_bytes())
-            if description["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has dataset format {description['format_version']}, and this histotune reads "
-                    f"formats up to {FORMAT_VERSION}. Upgrade histotune."
-                )
+        folder, named = split_version(path)
+        self.path, latest = folder.resolve(), latest_version(folder)
+        self.version: int = next(number for number in (version, named, latest) if number is not None)
+        if not 1 <= self.version <= latest:
+            raise InputError(f"{folder} has no version {self.version}. Its latest is {latest}.")
+        self.stored = Version(self.path, self.version)
+        description = self.stored.description
+        with self.stored.reading(DESCRIPTION_FILE):
             self.kind: Kind = description["kind"]
             self.classes: tuple[str, ...] = tuple(description["classes"])
             self.fingerprint: str = description["fingerprint"]
             self.synthetic: bool = description["synthetic"]
             self.provenance: dict[str, Any] = description["provenance"]
-            self.skipped = tuple(Skipped(**entry) for entry in description["skipped"])
-            self._import_notes: list[str] = list(description["notes"])
-        with self._reading(ITEMS_FILE):
-            self.items = read_arrow(self.path / ITEMS_FILE)
-            self.items.validate(full=True)
+            self.rules = self.stored.rules
+        self.target, self.rows, self._labels = target, self.stored.rows, self.stored.column("label")
+        self._mappings: dict[str, MappedArrays] = {}
+        if target:
+            self._labels, classes = target_labels(self.stored, target)
+            self.rows, self.classes = [row for row in self.rows if self._labels[row] is not None], tuple(classes)
+            self.fingerprint = self._fingerprint()
 
     def __len__(self) -> int:
-        return self.items.num_rows
+        return len(self.rows)
 
-    def __reduce__(self) -> tuple[type["Dataset"], tuple[Path]]:
-        return Dataset, (self.path,)
+    def __reduce__(self) -> tuple[type["Dataset"], tuple[Path, int, Target | None]]:
+        return Dataset, (self.path, self.version, self.target)
+
+    def for_target(self, column: str | None = None, classes: Sequence[str] | None = None) -> "Dataset":
+        """The items with a value in `column`, by default the dataset's target. `classes` selects and orders."""
+        if self.target and column is None and classes is None:
+            return self
+        target = resolve_target(self.stored, column or (self.target and self.target.column), classes)
+        return self if target == self.target else Dataset(self.path, self.version, target)
+
+    def as_it_was(
+        self, fingerprints: Collection[str], column: str | None, classes: Sequence[str] | None
+    ) -> "Dataset | None":
+        """The latest version up to this one in which that target has one of the fingerprints."""
+        for number in range(self.version, 0, -1):
+            version = self if number == self.version else Dataset(self.path, number)
+            with suppress(InputError):
+                if (narrowed := version.for_target(column, classes)).fingerprint in fingerprints:
+                    return narrowed
+        return None
+
+    def column_like(self, target: str | None) -> str | None:
+        """The column that has the name of another dataset's target. A name such as `label` could mean anything."""
+        is_telling = target and (column_key(target) not in LABEL_NAMES or not self.rules.target)
+        return find_column(self.stored, target) if target and is_telling else None
+
+    def column(self, name: str) -> list[Any]:
+        values = self._labels if name == "label" else self.stored.column(name)
+        return [values[row] for row in self.rows]
+
+    @property
+    def items(self) -> pa.Table:
+        """Who each item is."""
+        names = ("id", "patient", "label", "site", "content_hash", *self._fold_columns)
+        return pa.table({name: pa.array(self.column(name), pa.string()) for name in names})
+
+    @property
+    def address(self) -> str:
+        """Names this version wherever a dataset's path is taken."""
+        return f"{self.path}@{self.version}"
+
+    @property
+    def target_name(self) -> str | None:
+        return self.target.column if self.target else self.rules.target
+
+    @cached_property
+    def skipped(self) -> tuple[Skipped, ...]:
+        return tuple(Skipped(**entry) for entry in self.stored.description["skipped"])
 
     @cached_property
     def ids(self) -> list[str]:
-        return self.items["id"].to_pylist()
+        return self.column("id")
 
     @cached_property
     def content_hashes(self) -> list[str]:
-        return self.items["content_hash"].to_pylist()
+        return self.column("content_hash")
 
     @cached_property
     def patients(self) -> NDArray[np.str_]:
-        return np.array(self.items["patient"].to_pylist())
+        return np.array(self.column("patient"))
 
     @cached_property
     def has_patients(self) -> bool:
@@ -98,25 +157,26 @@ class Dataset:
     @cached_property
     def stated_sites(self) -> NDArray[np.str_]:
         """Each item's hospital, empty where it is unknown."""
-        return np.array([site or "" for site in self.items["site"].to_pylist()])
+        return np.array([site or "" for site in self.column("site")])
 
     @cached_property
     def sites(self) -> NDArray[np.str_] | None:
         """Each item's hospital, or None unless all are known."""
-        return None if self.items["site"].null_count else self.stated_sites
+        return self.stated_sites if all(self.stated_sites) else None
 
     @cached_property
     def labels(self) -> Indices:
         """Positions in `classes`."""
-        if self.items["label"].null_count:
-            raise InputError(f"{self.path} has items with no label. Run `histotune ingest` with --labels.")
+        names = self.column("label")
+        if None in names:
+            raise InputError(f"{self.path} has items with no label. `for_target()` gives those that have one.")
         position = {name: index for index, name in enumerate(self.classes)}
-        return np.array([position[name] for name in self.items["label"].to_pylist()], dtype=np.int64)
+        return np.array([position[name] for name in names], dtype=np.int64)
 
     @cached_property
     def shapes(self) -> Indices:
         """A row per item: (instances, features) for bags, (height, width, channels) for images."""
-        return np.array(self.items["shape"].to_pylist(), dtype=np.int64)
+        return np.array(self.column("shape"), dtype=np.int64)
 
     @property
     def feature_dim(self) -> int:
@@ -125,7 +185,7 @@ class Dataset:
     @cached_property
     def folds(self) -> tuple[Fold, ...]:
         """The partitions that came with the data. Train and test folders give one."""
-        parts = map(np.array, fold_columns(self.items))
+        parts = (np.array(self.column(name)) for name in self._fold_columns)
         return tuple(Fold(*(np.flatnonzero(part == side) for side in SIDES)) for part in parts)
 
     @property
@@ -138,81 +198,55 @@ class Dataset:
 
         Do not write to it: under a memory limit, or when the dataset exceeds memory, it is read-only.
         """
-        return self._arrays[item].reshape(self.shapes[item])
+        row = self.rows[item]
+        batch = self.stored.column("batch")[row]
+        return self._mapped(DATA_FILE, row)[row if batch is None else batch].reshape(self.shapes[item])
 
     def coordinates(self, item: int) -> Coordinates | None:
         """Where the bag's patches lie, or None if its file did not say."""
-        frame = self.items["coordinates"][item].as_py()
+        row = self.rows[item]
+        frame = self.stored.column("coordinates")[row]
         if frame is None:
             return None
-        xy = self._positions[frame["batch"]].reshape(-1, 2)
+        xy = self._mapped(COORDINATES_FILE, row)[frame["batch"]].reshape(-1, 2)
         return Coordinates(xy, frame["unit"], frame["anchor"], frame["patch_side"])
 
     def verify(self) -> None:
         """Read everything, and raise an InputError that names whatever no longer matches its hash."""
-        with self._reading(ITEMS_FILE):
-            if fingerprint(self.classes, self.items) != self.fingerprint:
-                raise self._damage(f"{ITEMS_FILE} does not match the fingerprint in {DESCRIPTION_FILE}")
+        whole = Dataset(self.path, self.version) if self.target else self
+        with self.stored.reading(ITEMS_FILE):
+            is_intact = self.stored.first.get("items_hash") in (None, file_hash(self.path / ITEMS_FILE))
+            if not is_intact or whole._fingerprint() != whole.fingerprint:
+                raise self.stored.damage(f"{ITEMS_FILE} does not match the fingerprint in {DESCRIPTION_FILE}")
         damaged = [name for item, name in enumerate(self.ids) if not self._is_intact(item)]
         if damaged:
-            raise self._damage(f"the stored values of {listing(damaged)} do not match their hashes")
+            raise self.stored.damage(f"the stored values of {listing(damaged)} do not match their hashes")
 
     def summary(self) -> dict[str, Any]:
         """What `histotune inspect --json` prints."""
-        labels = Counter(self.items["label"].to_pylist())
-        return {
-            "kind": self.kind,
-            "items": len(self),
-            "patients": len(set(self.patients)),
-            "patients_known": self.has_patients,
-            "sites": None if self.sites is None else len(set(self.sites)),
-            "classes": {name: labels[name] for name in self.classes},
-            "folds": len(self.folds),
-            **({"feature_dim": self.feature_dim} if self.kind == "bags" else {}),
-            "fingerprint": self.fingerprint,
-            "synthetic": self.synthetic,
-            "provenance": self.provenance,
-            "skipped": [asdict(entry) for entry in self.skipped],
-            "notes": list(self._notes()),
-        }
+        from .summary import summarise  # It is written in terms of this class.
 
-    def _notes(self) -> Iterator[str]:
-        if self.synthetic:
-            yield "The data is synthetic."
-        if self.provenance.get("bag_per_patient"):
-            yield "Each bag joins the slides of one patient."
-        elif not self.has_patients:
-            yield "No patient ids are known."
-        yield from self._import_notes
-        for reason, number in Counter(entry.reason for entry in self.skipped).items():
-            examples = listing((entry.id for entry in self.skipped if entry.reason == reason), most=3)
-            yield f"Left out {counted(number, 'item')} ({reason}): {examples}."
+        return summarise(self)
+
+    @property
+    def _fold_columns(self) -> list[str]:
+        return [f"fold_{number}" for number in range(self.stored.description["folds"])]
+
+    def _fingerprint(self) -> str:
+        return fingerprint(self.column, self.classes, len(self._fold_columns), self.rules.columns)
 
     def _is_intact(self, item: int) -> bool:
         try:
             placed = self.coordinates(item)
-            if placed and content_hash(placed.xy) != self.items["coordinates"][item]["hash"].as_py():
+            if placed and content_hash(placed.xy) != self.stored.column("coordinates")[self.rows[item]]["hash"]:
                 return False
             return content_hash(self.array(item)) == self.content_hashes[item]
-        except _UNREADABLE:
+        except UNREADABLE:
             return False
 
-    @cached_property
-    def _arrays(self) -> MappedArrays:
-        with self._reading(DATA_FILE):
-            return MappedArrays(self.path / DATA_FILE)
-
-    @cached_property
-    def _positions(self) -> MappedArrays:
-        with self._reading(COORDINATES_FILE):
-            return MappedArrays(self.path / COORDINATES_FILE)
-
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except _UNREADABLE as error:
-            raise self._damage(f"{name} cannot be read ({error})") from error
-
-    def _damage(self, what: str) -> InputError:
-        return InputError(f"The dataset {self.path} is damaged: {what}. Copy or ingest it again.")
+    def _mapped(self, kind_of_file: str, row: int) -> MappedArrays:
+        name = file_of(self.stored.column("added_in")[row] or 1, kind_of_file)
+        if name not in self._mappings:
+            with self.stored.reading(name):
+                self._mappings[name] = MappedArrays(self.path / name)
+        return self._mappings[name]

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+MOST_PROBLEMS = 20
+"""In an error's text. Its `problems` has them all."""
+
 
 class InputError(Exception):
     """A user's mistake. Each problem gives the file, the value, the rule and the remedy."""
@@ -13,7 +16,9 @@ class InputError(Exception):
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return self.problems[0]
-        return "\n".join([f"{len(self.problems)} problems:", *(f"- {problem}" for problem in self.problems)])
+        lines = [f"{len(self.problems):,} problems:", *(f"- {problem}" for problem in self.problems[:MOST_PROBLEMS])]
+        rest = len(self.problems) - MOST_PROBLEMS
+        return "\n".join([*lines, f"and {rest:,} more."] if rest > 0 else lines)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -56,13 +56,13 @@ def new_folder(out: Path, purpose: str | None = None, option: str = "--out") -> 
         if purpose:
             mark(draft, purpose)
         for path in (*draft.rglob("*"), draft):
-            _sync(path)
+            sync(path)
         out.parent.mkdir(parents=True, exist_ok=True)
         require_unused(out, purpose, option)
         if out.exists():
             out.rename(earlier)
         draft.rename(out)
-        _sync(out.parent)
+        sync(out.parent)
         shutil.rmtree(earlier, ignore_errors=True)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error}. Make room, or give another {option}.") from error
@@ -77,7 +77,7 @@ def _files(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -3,17 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
-from .cells import TABLE_SUFFIXES
+from .cells import TABLE_SUFFIXES, TableSource
 from .columns import FOLD_NAME, SIDE_NAMES, ColumnOptions, Columns, choose_id_column, holds_sides
 from .dataset import SIDES
 from .errors import InputError, counted, listing
-from .ids import IdIndex, natural_order
+from .ids import IdIndex, column_key, natural_order
 from .import_log import ImportLog
-from .tables import Table, column_key, read_table
+from .tables import Table, read_table
 
 _FLAGS = {"true", "false"}
 _CLAM_COMPANION = re.compile(r".*_(bool|descriptor)")
@@ -25,11 +25,13 @@ class ProvidedFold:
 
     name: str
     members: list[tuple[str, str]]
+    items: dict[str, str] = field(default_factory=dict)
+    """Sides that are known by the item's own id."""
 
 
-def read_folds(path: Path, options: ColumnOptions, index: IdIndex) -> list[ProvidedFold]:
+def read_folds(path: TableSource, options: ColumnOptions, index: IdIndex) -> list[ProvidedFold]:
     """The folds of one split table, or of a folder of them."""
-    files = _split_files(path) if path.is_dir() else [path]
+    files = _split_files(path) if isinstance(path, Path) and path.is_dir() else [path]
     log, folds = ImportLog(), []
     for file in files:
         with log.collecting():
@@ -54,8 +56,7 @@ def folds_in_columns(table: Table, id_column: str, columns: Iterable[str]) -> li
     return folds
 
 
-def folds_of_label_table(table: Table, columns: Columns, log: ImportLog) -> list[ProvidedFold]:
-    used = fold_columns(table, columns.label)
+def folds_of_label_table(table: Table, columns: Columns, used: list[str], log: ImportLog) -> list[ProvidedFold]:
     if unused := [key for key in table.columns if _named_like_fold(key) and key not in (*used, columns.label)]:
         log.notes.append(f"Not used as a split, for want of train, val and test: {table.describe(unused)}.")
     return folds_in_columns(table, columns.id, used)
@@ -76,6 +77,18 @@ def fold_columns(table: Table, label: str | None = None) -> list[str]:
     return found
 
 
+def continued(stored: list[ProvidedFold], given: list[ProvidedFold], index: IdIndex) -> list[ProvidedFold]:
+    """The `given` folds, with the stored sides of the items that they pass over. Another number of them starts anew."""
+    if len(stored) != len(given):
+        return given or stored
+    matches = index.match(name for fold in given for name, _ in fold.members)
+    named = {item for match in matches.values() for item in match.ids}
+    return [
+        replace(new, items={item: side for item, side in old.items.items() if item not in named})
+        for old, new in zip(stored, given, strict=True)
+    ]
+
+
 def _named_like_fold(key: str) -> bool:
     return bool(FOLD_NAME.fullmatch(key)) or "split" in key or "fold" in key.replace("folder", "")
 
@@ -93,6 +106,7 @@ def assign_sides(
         matches = index.match(name for name, _ in fold.members)
         unknown |= {name for name, match in matches.items() if not any(item in patients for item in match.ids)}
         pairs = {(item, side) for name, side in fold.members for item in matches[name].ids if item in patients}
+        pairs |= {(item, side) for item, side in fold.items.items() if item in patients}
         sides_of: dict[str, set[str]] = defaultdict(set)
         for item, side in pairs:
             sides_of[patients[item]].add(side)

@@ -1,15 +1,17 @@
 """Hashes of an item and of a whole dataset. They find damage and copies; they do not resist forgery."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from .table_file import fold_columns
+from .classes import class_key
+from .versions import value_column
 
 
 def content_hash(array: NDArray[Any]) -> str:
@@ -21,12 +23,24 @@ def content_hash(array: NDArray[Any]) -> str:
     return digest.hexdigest()
 
 
-def fingerprint(classes: Sequence[str], items: pa.Table) -> str:
-    """A hash of all that a search's results depend on, and of nothing else."""
-    columns = [items[name].to_pylist() for name in ("id", "patient", "site", "content_hash")] + fold_columns(items)
+def fingerprint(column: Callable[[str], list[Any]], classes: Sequence[str], folds: int, values: Sequence[str]) -> str:
+    """A hash of all that a search's results depend on, and of nothing else.
+
+    That is the items that have a class. Without classes, it is all items and their columns of `values`.
+    """
+    labels = column("label")
+    names = ["id", "patient", "site", "content_hash", *(f"fold_{number}" for number in range(folds))]
+    kept = [label is not None or not classes for label in labels]
+    columns = [list(compress(column(name), kept)) for name in names]
+    for name in () if classes else sorted(values, key=str.casefold):
+        columns.append([value and class_key(value).replace(",", ".") for value in column(value_column(name))])
     # Spreadsheets turn True into TRUE, and labels that differ only in case are one class.
-    labels = [[name and name.casefold() for name in names] for names in (classes, items["label"].to_pylist())]
-    return xxhash.xxh3_128_hexdigest(json.dumps([columns, labels]).encode())
+    folded = [[name and name.casefold() for name in some] for some in (classes, compress(labels, kept))]
+    return xxhash.xxh3_128_hexdigest(json.dumps([columns, folded]).encode())
+
+
+def file_hash(path: Path) -> str:
+    return xxhash.xxh3_128_hexdigest(path.read_bytes())
 
 
 def _fits_float16(array: NDArray[Any]) -> bool:

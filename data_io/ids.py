@@ -14,11 +14,23 @@ _KNOWN_SUFFIXES = re.compile(
 )
 _TCGA_BARCODE = re.compile(r"TCGA-[0-9A-Z]{2}-[0-9A-Z]{4}(?![0-9A-Z])")
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
+BY_PATIENT = "the patient in the file's name"
 
 
 def clean_text(text: str) -> str:
     # macOS stores the accents of file names as separate characters.
     return unicodedata.normalize("NFC", text).strip()
+
+
+def column_key(name: str) -> str:
+    """`Slide ID`, `slide_id` and `SLIDE-ID` are one column."""
+    return re.sub(r"[\W_]+", "", clean_text(name).casefold())
+
+
+def patient_key(patient: str) -> str:
+    """Ids with one key are one patient."""
+    return whole_number(patient).casefold()
 
 
 def bare_id(name: str) -> str:
@@ -28,7 +40,7 @@ def bare_id(name: str) -> str:
 
 def whole_number(text: str) -> str:
     """`1` for `1.0`, which is how pandas and spreadsheets write whole numbers in a column with gaps."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", text)
+    return found[1] if (found := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def natural_order(text: str) -> list[str | int]:
@@ -39,7 +51,7 @@ def natural_order(text: str) -> list[str | int]:
 
 def tcga_patient(path: str) -> str | None:
     """From the barcode nearest to the end of the path: tiles often have it only in their folder's name."""
-    return next((barcode[0] for barcode in reversed(list(_TCGA_BARCODE.finditer(path.upper())))), None)
+    return barcodes[-1] if (barcodes := _TCGA_BARCODE.findall(path.upper())) else None
 
 
 def tcga_site(path: str) -> str | None:
@@ -90,11 +102,14 @@ class IdIndex:
         """As `exact`, but the folders may differ."""
         return self.exact(name) or _first_found(name, self._by_path)
 
+    def of_patient(self, patient: str) -> list[str]:
+        return self._by_patient.get(whole_number(patient), [])
+
     def _loose(self, name: str, taken: set[str]) -> Match:
         if (found := self._by_first_part.get(bare_id(name))) and name and not taken.issuperset(found):
             return _single(found, "the part of the file name before its first dot")
-        if found := [item for item in self._by_patient.get(whole_number(name), ()) if item not in taken]:
-            return Match(tuple(found), "the patient in the file's name")
+        if found := [item for item in self.of_patient(name) if item not in taken]:
+            return Match(tuple(found), BY_PATIENT)
         return Match()
 
 

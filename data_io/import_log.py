@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 
 from .errors import InputError
 
+LEFT_OUT_FILE = "left-out.csv"
+FILE_WITHOUT_ROW = "a file without a row"
+ROW_WITHOUT_FILE = "a row without a file"
+
 
 @dataclass(frozen=True, order=True)
 class Skipped:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from .patient_bags import one_bag_per_patient
 from .progress import OnProgress
 from .reading import read_ahead
 from .scales import describe_scale
-from .sources import BadFileError, Content, Source
+from .sources import BadFileError, Content, Source, require_one_file_each
 from .writer import Item, write_dataset
 
 _READ_AHEAD = 2
@@ -41,6 +41,7 @@ class Importer:
     bag_per_patient: bool = False
     uniform: bool = False
     """Whether all bags are known to have one width, type and encoder."""
+    _stored: dict[str, Any] = field(default_factory=dict)
     _dtype: np.dtype[Any] | None = None
     _kept: dict[str, Content] = field(default_factory=dict)
     _kept_bytes: int = 0
@@ -49,22 +50,38 @@ class Importer:
     def write(self, cohort: Cohort, out: Path, **options: Any) -> Dataset:
         """`options` are those of `write_dataset`."""
         self.provenance |= cohort.provenance
-        deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.log.problems else float("inf")
-        members = self._survey(cohort.members, deadline) if self.kind == "bags" and not self.uniform else cohort.members
-        if self.bag_per_patient:
-            members = sorted(members, key=lambda member: member.patient)
-        with closing(self._items(members, deadline)) as items:
-            if self.log.problems:
-                deque(items, maxlen=0)
+        with closing(self.items(cohort.members)) as items:
             return write_dataset(
                 out,
                 self.kind,
-                one_bag_per_patient(items) if self.bag_per_patient else items,
+                items,
                 provenance=self.provenance,
                 classes=cohort.classes,
+                rules=cohort.rules,
+                waiting=cohort.waiting,
                 log=self.log,
                 **options,
             )
+
+    def items(self, members: Sequence[PlannedItem]) -> Generator[Item, None, None]:
+        """The members' items. If there are problems already, it looks for more and raises them all at once."""
+        require_one_file_each((member.source for member in members), self.log)
+        deadline = time.monotonic() + _SECONDS_TO_FIND_MORE if self.log.problems else float("inf")
+        if self.kind == "bags" and not self.uniform:
+            members = self._survey(members, deadline)
+        if self.bag_per_patient:
+            members = sorted(members, key=lambda member: member.patient)
+        items = self._items(members, deadline)
+        if self.log.problems:
+            deque(items, maxlen=0)
+        return one_bag_per_patient(items) if self.bag_per_patient else items
+
+    def add_to(self, dataset: Dataset, owners: Mapping[str, tuple[str, str]]) -> None:
+        """Hold new files to what is stored. `owners` gives the patient and the name of each stored content."""
+        self._owners |= owners
+        if dataset.kind == "bags":
+            encoder = dataset.provenance.get("encoder_in_files") or dataset.provenance.get("encoder")
+            self._stored = dataset.provenance | {"width": dataset.feature_dim, "encoder": encoder}
 
     def _survey(self, members: Sequence[PlannedItem], deadline: float) -> list[PlannedItem]:
         """Read one row of each bag, so that the majority and not the first file sets width and encoder."""
@@ -106,15 +123,16 @@ class Importer:
         self, traits: list[tuple[PlannedItem, dict[str, Any]]], key: str
     ) -> list[tuple[PlannedItem, dict[str, Any]]]:
         votes = Counter(found[key] for _, found in traits if key in found)
-        usual = max(votes, key=votes.__getitem__, default=None)
+        usual = self._stored.get(key) or max(votes, key=votes.__getitem__, default=None)
+        where = "the dataset" if self._stored.get(key) else counted(votes[usual], "bag")
         for member, found in traits:
             if found.get(key, usual) != usual:
-                self._reject(member, f"has the {key} {found[key]}, against {usual} in {counted(votes[usual], 'bag')}")
+                self._reject(member, f"has the {key} {found[key]}, against {usual} in {where}")
         return [(member, found) for member, found in traits if found.get(key, usual) == usual]
 
     def _require_one_scale(self, traits: list[tuple[PlannedItem, dict[str, Any]]]) -> None:
         """Each scale is a cohort of its own, so --skip-bad must not choose among them."""
-        examples: dict[str, str] = {}
+        examples = {scale: "the stored bags"} if (scale := describe_scale(self._stored)) else {}
         for member, found in traits:
             if scale := describe_scale(found):
                 examples.setdefault(scale, member.source.place)
@@ -130,6 +148,7 @@ class Importer:
         given = self.provenance.get(key)
         if given and stated - {given}:
             self.log.notes.append(f"The {key} is recorded as {given}, though the files say {listing(stated)}.")
+            self.provenance[f"{key}_in_files"] = min(stated)
         self.provenance[key] = given or (stated.pop() if len(stated) == 1 else None)
 
     def _items(self, members: Sequence[PlannedItem], deadline: float) -> Generator[Item, None, None]:
@@ -162,7 +181,10 @@ class Importer:
     def _item(self, member: PlannedItem, content: Content) -> Item:
         source = member.source
         array = content.array if self._dtype is None else content.array.astype(self._dtype, copy=False)
-        item = Item(source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates)
+        item = Item(
+            *(source.id, member.patient, member.label, array, member.site, member.parts, content.coordinates),
+            *(member.values, source.path, source.stamp),
+        )
         patient, place = self._owners.setdefault(item.content_hash, (member.patient, source.place))
         if patient != member.patient and not self.allow_copies:
             raise BadFileError(f"has the same content as {place}, under another patient")

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from .bag_files import read_bag
 from .cohort import cohort_to_predict
-from .dataset import DESCRIPTION_FILE, Dataset, Kind
+from .dataset import Dataset, Kind, is_dataset
 from .errors import InputError
 from .image_files import DEFAULT_MAX_SIDE, on_one_scale, read_image
 from .import_log import ImportLog
@@ -36,7 +36,7 @@ def open_inputs(
     joins the files whose names give one patient.
     """
     path = Path(path).expanduser()
-    if (path / DESCRIPTION_FILE).is_file():
+    if is_dataset(path):
         dataset = Dataset(path)
         if patient_pattern:
             raise InputError(
@@ -53,9 +53,9 @@ def open_inputs(
         return
     log = ImportLog()
     if kind == "bags":
-        sources, provenance = find_bags(path, read_bag, log), {}
+        sources, provenance = find_bags(path, read_bag), {}
     else:
-        sources = find_images(path, partial(read_image, max_side=max_side), log)
+        sources = find_images(path, partial(read_image, max_side=max_side))
         sources, white_level = on_one_scale(sources, white_level)
         provenance = {"max_side": max_side, "white_level": white_level}
     cohort = cohort_to_predict(sources, patient_pattern, bag_per_patient)

@@ -6,8 +6,8 @@ from functools import reduce
 
 from .columns import GENERIC_NAMES, ID_NAMES, PATIENT_NAMES, ColumnOptions
 from .errors import InputError, listing
-from .ids import IdIndex, whole_number
-from .tables import Row, Table, column_key
+from .ids import IdIndex, column_key, whole_number
+from .tables import Row, Table
 
 
 def combine_tables(tables: Sequence[Table], options: ColumnOptions, index: IdIndex) -> Table:

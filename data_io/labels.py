@@ -1,95 +1,45 @@
-"""From a label table to each item's label, patient and site."""
+"""From a label table to each item's values, patient and site."""
 
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
+from .classes import class_key, one_value
 from .columns import Columns
 from .errors import InputError, counted, listing
-from .ids import IdIndex, bare_id, clean_text, natural_order, whole_number
-from .import_log import ImportLog, Skipped
-from .patients import patient_key
+from .ids import BY_PATIENT, IdIndex, bare_id, patient_key, whole_number
+from .import_log import FILE_WITHOUT_ROW, ROW_WITHOUT_FILE, ImportLog, Skipped
 from .tables import Row, Table
 
 
 @dataclass(frozen=True)
 class Annotation:
-    label: str | None = None
+    values: Mapping[str, str | None] = field(default_factory=dict)
+    """By the name of their column."""
     patient: str | None = None
     site: str | None = None
 
-
-def class_key(label: str) -> str:
-    """Labels with one key are one class."""
-    return whole_number(unicodedata.normalize("NFKC", label).strip().rstrip(".")).casefold()
-
-
-def annotate(table: Table, columns: Columns, index: IdIndex, log: ImportLog) -> dict[str, Annotation]:
-    """What the table says of each item that it names."""
-    annotations = {}
-    for item, rows in _rows_by_item(table, columns, index, log).items():
-        annotations[item] = Annotation(
-            _agreed(item, "label", rows, columns.label, class_key, log),
-            _agreed(item, "patient", rows, columns.patient, patient_key, log),
-            _agreed(item, "site", rows, columns.site, class_key, log),
-        )
-    sites = _spellings(entry.site for entry in annotations.values())
-    used = {role: table.columns[key] for role, key in vars(columns).items() if key}
-    log.notes.append(f"Columns: {', '.join(f'{role} from {name!r}' for role, name in used.items())}.")
-    return {item: replace(entry, site=sites.get(entry.site)) for item, entry in annotations.items()}
+    def corrected_by(self, later: "Annotation") -> "Annotation":
+        """An emptied cell takes a value away, but never a patient or a site."""
+        return Annotation({**self.values, **later.values}, later.patient or self.patient, later.site or self.site)
 
 
-def select_classes(
-    annotations: Mapping[str, Annotation], classes: Sequence[str] | None, log: ImportLog
-) -> tuple[dict[str, Annotation], list[str]]:
-    """The items that have a wanted label, with one spelling per class, and the classes in order."""
-    spellings = _spellings(entry.label for entry in annotations.values())
-    order = _class_order(set(spellings.values()), classes)
-    wanted = set(order)
-    kept = {}
-    for item, entry in annotations.items():
-        if entry.label is None:
-            log.skipped.append(Skipped(item, "no label"))
-        elif spellings[entry.label] not in wanted:
-            log.skipped.append(Skipped(item, "not in --classes", entry.label))
-        else:
-            kept[item] = replace(entry, label=spellings[entry.label])
-    if len(order) > max(20, len(kept) / 2):
-        raise InputError(
-            f"The {len(kept):,} items have {len(order):,} different labels ({listing(order, 5)}), so these "
-            "are not classes. Name another --label-column, or choose some with --classes."
-        )
-    if len(order) == 1:
-        log.notes.append(f"Every item has the label {order[0]}, and a search needs two classes.")
-    return kept, order
+@dataclass(frozen=True)
+class Annotations:
+    of_items: dict[str, Annotation] = field(default_factory=dict)
+    waiting: dict[str, Annotation] = field(default_factory=dict)
+    """The rows that name no file yet, by their id."""
+    rows_are_patients: bool = False
 
 
-def _class_order(names: set[str], classes: Sequence[str] | None) -> list[str]:
-    present = sorted(names, key=natural_order)
-    if not present:
-        raise InputError("Every label of the matched items is empty or NA. Name another --label-column.")
-    if not classes:
-        return present
-    by_key = {class_key(name): name for name in present}
-    if unknown := [name for name in classes if class_key(name) not in by_key]:
-        raise InputError(f"--classes: no item has the label {listing(unknown)}. There are {listing(present, 20)}.")
-    return list(dict.fromkeys(by_key[class_key(name)] for name in classes))
-
-
-def _spellings(values: Iterable[str | None]) -> dict[str | None, str]:
-    """Each value's commonest spelling, with ties settled so that row order does not matter."""
-    counts = Counter(value for value in values if value is not None)
-    best: dict[str, str] = {}
-    for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        best.setdefault(class_key(value), whole_number(clean_text(value)))
-    return {value: best[class_key(value)] for value in counts}
-
-
-def _rows_by_item(table: Table, columns: Columns, index: IdIndex, log: ImportLog) -> dict[str, list[Row]]:
+def annotate(
+    table: Table, columns: Columns, kept: Mapping[str, str], index: IdIndex, log: ImportLog, settled: Collection[str]
+) -> Annotations:
+    """What the table says. `kept` names the columns whose values are stored, and `settled` items need no row."""
     names = table.texts(columns.id)
     matches = index.match(names)
     rows: dict[str, list[Row]] = defaultdict(list)
+    unmatched: dict[str, list[Row]] = defaultdict(list)
     for name, row in zip(names, table.rows, strict=True):
         match = matches[name]
         for item in match.ids:
@@ -97,20 +47,54 @@ def _rows_by_item(table: Table, columns: Columns, index: IdIndex, log: ImportLog
         if match.ambiguous:
             log.skipped.append(Skipped(name, "a row that fits several files", listing(match.ambiguous)))
         elif not match.ids:
-            log.skipped.append(Skipped(name or row.text(columns.patient) or row.place, "a row without a file"))
+            unmatched[name].append(row)
+            log.skipped.append(Skipped(name or row.text(columns.patient) or row.place, ROW_WITHOUT_FILE))
     unnamed = [item for item in index.ids if item not in rows]
-    hint = _near_misses([name for name, match in matches.items() if not match.ids], unnamed)
+    hint = _near_misses(list(unmatched), unnamed)
     if not rows:
         raise InputError(
             f"No id in column {table.columns[columns.id]!r} of {table.name} matches one file. The table has "
             f"{listing(filter(None, matches), 4)}; the files are {listing(index.ids, 4)}. "
             f"{hint or 'Name the column of file names with --id-column, or add a slide table with --labels.'}"
         )
-    log.skipped += [Skipped(item, "a file without a row") for item in unnamed]
+    log.skipped += [Skipped(item, FILE_WITHOUT_ROW) for item in unnamed if item not in settled]
     log.notes += [hint] if hint else []
-    for rule, number in Counter(match.rule for match in matches.values() if match.rule).items():
-        log.notes.append(f"Matched {counted(number, 'id')} of the table by {rule}.")
-    return rows
+    rules = Counter(match.rule for match in matches.values() if match.rule)
+    log.notes += [f"Matched {counted(number, 'id')} of the table by {rule}." for rule, number in rules.items()]
+    used = {role: table.columns[key] for role, key in vars(columns).items() if key}
+    log.notes.append(f"Columns: {', '.join(f'{role} from {name!r}' for role, name in used.items())}.")
+    return Annotations(
+        {item: _annotation(item, own, columns, kept, log) for item, own in rows.items()},
+        _waiting(unmatched, columns, kept),
+        columns.id == columns.patient or BY_PATIENT in rules,
+    )
+
+
+def _annotation(item: str, rows: list[Row], columns: Columns, kept: Mapping[str, str], log: ImportLog) -> Annotation:
+    if len(rows) == 1:
+        (row,) = rows
+        values = {name: _whole(row.value(key)) for key, name in kept.items()}
+        return Annotation(values, _whole(row.value(columns.patient)), _whole(row.value(columns.site)))
+    _agreed(item, "label", rows, columns.label, class_key, log)
+    return Annotation(
+        {name: one_value(row.value(key) for row in rows) for key, name in kept.items()},
+        _agreed(item, "patient", rows, columns.patient, patient_key, log),
+        _agreed(item, "site", rows, columns.site, class_key, log),
+    )
+
+
+def _waiting(unmatched: Mapping[str, list[Row]], columns: Columns, kept: Mapping[str, str]) -> dict[str, Annotation]:
+    """Rows that contradict each other are dropped here, since they concern no item yet."""
+    waiting = {}
+    for name, rows in unmatched.items():
+        entry = _annotation(name, rows, columns, kept, doubts := ImportLog())
+        if name and not doubts.problems:
+            waiting[name] = entry
+    return waiting
+
+
+def _whole(value: str | None) -> str | None:
+    return value and whole_number(value)
 
 
 def _near_misses(names: list[str], items: list[str]) -> str | None:

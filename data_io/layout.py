@@ -4,40 +4,41 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from .columns import SIDE_NAMES, ColumnOptions
+from .columns import SIDE_NAMES
 from .errors import InputError, listing
 from .folds import ProvidedFold
-from .labels import Annotation
+from .ids import column_key
 from .sources import Source
-from .tables import column_key
 
 _SIDE_FOLDER = re.compile(rf"({'|'.join(SIDE_NAMES)})(set|data|dataset|images|split)?")
 
 
-def folder_labels(sources: Sequence[Source], columns: ColumnOptions) -> dict[str, Annotation]:
-    """The class is the top folder that is not called train, val or test."""
-    if named := [f"--{role}-column" for role, name in vars(columns).items() if name and role != "mpp"]:
-        raise InputError(f"There is no table for {listing(named)} to apply to. Give it with --labels.")
+def folder_labels(sources: Sequence[Source]) -> dict[str, str]:
+    """The class is the top folder that is not called train, val or test. Files outside of any have none."""
     folders = _folders(sources)
-    if not has_class_folders(sources):
-        raise InputError(
-            f"Nothing gives the labels of {listing((source.place for source in sources), 2)}. Give a table "
-            "with --labels, or the folder that holds one subfolder for each class."
-        )
     _require_one_grouping(folders)
-    return {item: Annotation(names[0] if names else None) for item, names in folders.items()}
+    return {item: names[0] for item, names in folders.items() if names}
+
+
+def no_labels(sources: Sequence[Source]) -> InputError:
+    return InputError(
+        f"Nothing gives the labels of {listing((source.place for source in sources), 2)}. Give a table "
+        "with --labels, or the folder that holds one subfolder for each class."
+    )
 
 
 def has_class_folders(sources: Sequence[Source]) -> bool:
     return len({names[0] for names in _folders(sources).values() if names}) > 1
 
 
-def folder_folds(sources: Sequence[Source]) -> list[ProvidedFold]:
+def folder_folds(sources: Sequence[Source], *, any_side: bool = False) -> list[ProvidedFold]:
+    """`any_side` takes a folder of one side alone, as an addition to a fold."""
     members = [
         (source.path, side) for source in sources if (side := next(filter(None, map(_side, source.folders)), ""))
     ]
     sides = {side for _, side in members}
-    return [ProvidedFold("the train and test folders", members)] if "train" in sides and len(sides) > 1 else []
+    is_fold = bool(sides) if any_side else "train" in sides and len(sides) > 1
+    return [ProvidedFold("the train and test folders", members)] if is_fold else []
 
 
 def _folders(sources: Sequence[Source]) -> dict[str, list[str]]:

@@ -5,26 +5,26 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .bag_files import as_bag
-from .cells import Line, is_numbered_header, numbers, read_sheets
-from .columns import ID_NAMES, LABEL_NAMES, ColumnOptions, choose_id_column
+from .cells import Line, TableSource, is_numbered_header, numbers, read_sheets
+from .columns import ID_NAMES, ColumnOptions, choose_id_column
 from .errors import InputError, listing
-from .ids import IdIndex, bare_id, whole_number
+from .ids import IdIndex, bare_id, column_key, whole_number
 from .import_log import ImportLog
 from .sources import Content, Source
-from .tables import Row, Table, build_table, column_key
+from .tables import Row, Table, build_table
+from .targets import LABEL_NAMES
 
 _FORM = "One table of features needs a label, a bag id and then numbers on every line."
 _SPLIT_WORDS = {"split", "fold"}
 _BOOKKEEPING_WORDS = LABEL_NAMES | {"id", "idx", "name", "unnamed"}
 
 
-def read_long_table(path: Path, options: ColumnOptions, log: ImportLog) -> tuple[list[Source], Table]:
+def read_long_table(path: TableSource, options: ColumnOptions, log: ImportLog) -> tuple[list[Source], Table]:
     """The bags, and a label table made of the columns that are not features."""
     sheet = read_sheets(path)[0]
     header, lines = _header(path, list(islice(sheet.lines, 30)), options)
@@ -70,7 +70,7 @@ def _describes_bag(name: str, options: ColumnOptions) -> bool:
     return options.expects(column_key(name)) or bool(_words(name) & _SPLIT_WORDS)
 
 
-def _feature_positions(path: Path, header: list[str], described: list[int], log: ImportLog) -> list[int]:
+def _feature_positions(path: TableSource, header: list[str], described: list[int], log: ImportLog) -> list[int]:
     """A row count or an instance's label among the features would give the bag's label away."""
     rest = {position: name for position, name in enumerate(header) if name and position not in described}
     unused = [name for name in rest.values() if _words(name) & _BOOKKEEPING_WORDS or column_key(name) == "index"]
@@ -86,7 +86,7 @@ def _feature_positions(path: Path, header: list[str], described: list[int], log:
     return list(features)
 
 
-def _header(path: Path, top: list[Line], options: ColumnOptions) -> tuple[list[str], list[Line]]:
+def _header(path: TableSource, top: list[Line], options: ColumnOptions) -> tuple[list[str], list[Line]]:
     """The column names, made up if the table has none, and the rest of its first lines."""
     widths = [sum(map(bool, cells)) for _, cells in top]
     if max(widths, default=0) < 3:
@@ -101,7 +101,7 @@ def _header(path: Path, top: list[Line], options: ColumnOptions) -> tuple[list[s
     return ["label", "bag_id", *map(str, range(3, last + 2))], top[start:]
 
 
-def _id_position(path: Path, header: list[str], options: ColumnOptions) -> int:
+def _id_position(path: TableSource, header: list[str], options: ColumnOptions) -> int:
     keys = [column_key(name) for name in header]
     ids = [key for key in keys if key in ({column_key(options.id)} if options.id else ID_NAMES)]
     if len(ids) != 1:

@@ -1,18 +1,32 @@
 """Joining each patient's slides into one bag."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
+from .classes import one_value
+from .cohort import PlannedItem
 from .writer import Item
 
 
-def one_bag_per_patient(items: Iterable[Item]) -> Iterator[Item]:
+def one_bag_per_patient(items: Iterable[Item]) -> Generator[Item, None, None]:
     """`items` come in order of patient. Coordinates are dropped: they mean nothing across slides."""
     for patient, group in groupby(items, key=lambda item: item.patient):
         slides = list(group)
-        # --drop-leaked leaves a patient's slides on one side of a fold, or on none.
-        parts = tuple(next(filter(None, sides), None) for sides in zip(*(slide.parts for slide in slides), strict=True))
+        facts = [
+            {"id": one.id, "path": one.path, "stamp": one.stamp, "content_hash": one.content_hash}
+            | {"instances": len(one.array)}
+            for one in slides
+        ]
         bag = np.concatenate([slide.array for slide in slides])
-        yield Item(patient, patient, slides[0].label, bag, slides[0].site, parts)
+        yield replace(as_one(slides), id=patient, array=bag, coordinates=None, path=None, stamp=None, slides=facts)
+
+
+def as_one[Slide: (Item, PlannedItem)](slides: Sequence[Slide]) -> Slide:
+    """The first of a patient's slides, with what the tables say of them all."""
+    # --drop-leaked leaves a patient's slides on one side of a fold, or on none.
+    parts = tuple(next(filter(None, sides), None) for sides in zip(*(slide.parts for slide in slides), strict=True))
+    values = {name: one_value(slide.values[name] for slide in slides) for name in slides[0].values}
+    return replace(slides[0], parts=parts, values=values)

@@ -34,14 +34,16 @@ def unknown_patients(dataset: Dataset) -> str:
     ]
     return (
         f"{dataset.path} does not say which {noun}s share a patient, and one patient on both sides of a split inflates "
-        "every score. Ingest it again with --patient-column or --patient-pattern."
+        "every score. Run `histotune update` on it with --patient-pattern, or with --labels and --patient-column."
         + "".join(f"\n  {hint}" for hint in hints)
         + f"\nIf every {noun} is from another patient, say so: `evaluation: {{group_by: item}}` in the file, or for a "
         "search --set evaluation.group_by=item"
     )
 
 
-def patient_like_columns(table: Table, id_column: str, label_column: str, used: Collection[str | None]) -> list[str]:
+def patient_like_columns(
+    table: Table, id_column: str, label_column: str | None, used: Collection[str | None]
+) -> list[str]:
     """The unused columns that are named like an id, or that gather rows of one label into many small groups."""
     ids, labels = ([row.text(key) for row in table.rows] for key in (id_column, label_column))
     found = []
@@ -53,7 +55,9 @@ def patient_like_columns(table: Table, id_column: str, label_column: str, used: 
         for value, label in zip(values, labels, strict=True):
             labels_of[value].add(label)
         shared = [value for value, rows in Counter(values).items() if value and rows > 1]
-        gathers = len(shared) >= _FEWEST_PATIENTS and all(len(labels_of[value]) == 1 for value in shared)
+        gathers = (
+            label_column and len(shared) >= _FEWEST_PATIENTS and all(len(labels_of[value]) == 1 for value in shared)
+        )
         if _PATIENT_WORDS.search(key) or gathers:
             found.append(table.columns[key])
     return sorted(found)

@@ -5,14 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from .errors import InputError, listing
-from .ids import divided_tcga_patients, only_repeat_names, tcga_patient, whole_number
+from .ids import divided_tcga_patients, only_repeat_names, patient_key, tcga_patient
 from .import_log import ImportLog
 from .sources import Source
-
-
-def patient_key(patient: str) -> str:
-    """Ids with one key are one patient."""
-    return whole_number(patient).casefold()
 
 
 def known_patients(sources: Sequence[Source], column: Mapping[str, str | None], log: ImportLog) -> dict[str, str]:

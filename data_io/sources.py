@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,6 +55,10 @@ class Source:
     path: str
     place: str
     read: Callable[..., Content]
+    stamp: str | None = None
+    """Its file's size and time of change. While these stay, what was stored of it need not be read again."""
+    twins: tuple[str, ...] = ()
+    """Other files with its id. They are a problem only if the item is wanted."""
 
     @property
     def file_bytes(self) -> int:
@@ -68,46 +72,52 @@ class Source:
         return self.path.split("/")[:-1]
 
 
-def find_bags(
-    source: Path, read: Callable[..., Content], log: ImportLog, tables: Collection[Path] = ()
-) -> list[Source]:
+def find_bags(source: Path, read: Callable[..., Content], tables: Collection[object] = ()) -> list[Source]:
     """The feature files at or below `source`. `tables` are known not to be bags."""
     found = find_files(source, (*BAG_SUFFIXES, ".csv"), "feature files")
     files = _without_clam_twins([path for path in found if path.suffix.lower() in BAG_SUFFIXES])
     if not files:
         # DSMIL keeps lists of its bags beside the class folders.
-        excluded = {path.resolve() for path in tables}
+        excluded = {path.resolve() for path in tables if isinstance(path, Path)}
         found = [path for path in found if path.resolve() not in excluded]
         files = [path for path in found if path.parent != source] or found
     if not files:
         raise InputError(f"{source} holds tables but no feature files ({listing(BAG_SUFFIXES)}).")
-    return as_sources(source, files, [bare_id(path.name) for path in files], read, log)
+    return as_sources(source, files, [bare_id(path.name) for path in files], read)
 
 
-def find_images(source: Path, read: Callable[..., Content], log: ImportLog) -> list[Source]:
+def find_images(source: Path, read: Callable[..., Content], *, paths_as_ids: bool = False) -> list[Source]:
     """The images at or below `source`. Where names repeat between folders, ids are paths."""
     files = find_files(source, IMAGE_SUFFIXES, "images")
     ids = [bare_id(path.name) for path in files]
-    if max(Counter(ids).values()) > 1:
+    if paths_as_ids or max(Counter(ids).values()) > 1:
         ids = [relative_path(source, path) for path in files]
-    return as_sources(source, files, ids, read, log)
+    return as_sources(source, files, ids, read)
 
 
-def as_sources(
-    root: Path, files: list[Path], ids: list[str], read: Callable[..., Content], log: ImportLog
-) -> list[Source]:
+def as_sources(root: Path, files: list[Path], ids: list[str], read: Callable[..., Content]) -> list[Source]:
     by_id: dict[str, list[Path]] = defaultdict(list)
     for item, path in zip(ids, files, strict=True):
         by_id[item].append(path)
-    if clashes := [" and ".join(map(str, paths)) for paths in by_id.values() if len(paths) > 1]:
+    return [
+        Source(item, relative_path(root, path), str(path), partial(read, path), _stamp(path), tuple(map(str, twins)))
+        for item, (path, *twins) in sorted(by_id.items())
+    ]
+
+
+def require_one_file_each(sources: Iterable[Source], log: ImportLog) -> None:
+    if clashes := [" and ".join([source.place, *source.twins]) for source in sources if source.twins]:
         log.problems.append(
             f"Several files have one id: {listing(clashes, 5)}. Remove the extra files, or give the one "
             "subfolder that you mean."
         )
-    return [
-        Source(item, relative_path(root, paths[0]), str(paths[0]), partial(read, paths[0]))
-        for item, paths in sorted(by_id.items())
-    ]
+
+
+def _stamp(path: Path) -> str | None:
+    with suppress(OSError):
+        status = path.stat()
+        return f"{status.st_size}:{status.st_mtime_ns}"
+    return None
 
 
 def relative_path(root: Path, path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Small Arrow tables as files, and the columns of an item table."""
+"""Small Arrow tables as files."""
 
 from pathlib import Path
 
@@ -14,8 +14,3 @@ def table_bytes(table: pa.Table) -> bytes:
 
 def read_arrow(path: Path) -> pa.Table:
     return pa.ipc.open_file(path.read_bytes()).read_all()
-
-
-def fold_columns(items: pa.Table) -> list[list[str | None]]:
-    """Each item's side, for each provided fold."""
-    return [items[name].to_pylist() for name in items.column_names if name.startswith("fold_")]

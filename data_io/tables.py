@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 
-from .cells import Line, read_sheets
+from .cells import Line, TableSource, read_sheets
 from .errors import InputError, listing
-from .ids import clean_text
+from .ids import clean_text, column_key
 
 _HEADER_WITHIN = 30
 _MISSING = re.compile(
@@ -17,11 +17,6 @@ _MISSING = re.compile(
     r"|#n/a|#nv|#[^\W\d]\S*[!?]",  # Excel's errors
     re.IGNORECASE,
 )
-
-
-def column_key(name: str) -> str:
-    """`Slide ID`, `slide_id` and `SLIDE-ID` are one column."""
-    return re.sub(r"[\W_]+", "", clean_text(name).casefold())
 
 
 @dataclass(frozen=True)
@@ -34,8 +29,12 @@ class Row:
 
     def value(self, column: str | None) -> str | None:
         """The cell, unless it stands for a missing value. `None` does not: it is a class in Camelyon."""
-        text = self.text(column)
-        return None if _MISSING.fullmatch(text) else text
+        return _unless_missing(self.text(column))
+
+
+@lru_cache(maxsize=4096)
+def _unless_missing(text: str) -> str | None:
+    return None if _MISSING.fullmatch(text) else text
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Table:
         return listing((f"{self.columns[key]} (such as {text[:30]!r})" for key, text in examples.items()), 12)
 
 
-def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable[[str], object]) -> Table:
+def read_table(path: TableSource, is_expected: Callable[[str], object], is_id: Callable[[str], object]) -> Table:
     """Read the sheet, and start at the line, that has the most expected column keys.
 
     If that line is a row like the others, the table has no header.
@@ -79,7 +78,7 @@ def read_table(path: Path, is_expected: Callable[[str], object], is_id: Callable
     return build_table(path, header, [line for line in lines[start + 1 :] if line[1] != header], note)
 
 
-def build_table(path: Path, header: list[str], lines: list[Line], note: str | None = None) -> Table:
+def build_table(path: TableSource, header: list[str], lines: list[Line], note: str | None = None) -> Table:
     if not lines:
         raise InputError(f"{path} has no rows below its header ({listing(header)}).")
     if overlong := [number for number, cells in lines if any(cells[len(header) :])]:
@@ -89,8 +88,9 @@ def build_table(path: Path, header: list[str], lines: list[Line], note: str | No
         )
     names = [name if column_key(name) else str(position) for position, name in enumerate(header, start=1)]
     keys = [column_key(name) for name in names]
+    file_name = path.name
     rows = [
-        Row(f"{path.name} line {number}", dict(zip(keys, map(clean_text, cells), strict=False)))
+        Row(f"{file_name} line {number}", dict(zip(keys, map(clean_text, cells), strict=False)))
         for number, cells in lines
     ]
     repeated = frozenset(key for key, number in Counter(keys).items() if number > 1)

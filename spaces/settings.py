@@ -21,7 +21,7 @@ class Evaluation(Config):
     validation: Share = 0.2
     """The share of patients that a split holds out."""
     test: Literal["auto", "none"] | Share = "auto"
-    """`auto` takes the dataset's own test part, else seals 20% if that holds 30 of the rarest class, else nothing."""
+    """`auto` keeps the dataset's test part, else seals 20% if that holds 30 of the rarest class, else nothing."""
     group_by: Literal["patient", "site", "item"] = "patient"
     """What is never on both sides of a split. `item` says that an item without a known patient is its own."""
     score_by: Literal["auto", "slide", "patient"] = "auto"
@@ -48,7 +48,7 @@ class Origin(Config):
     dataset: str
     fingerprint: str
     splits: str
-    """A hash of the splits, which follow from the dataset, `evaluation` and `seed`."""
+    """A hash of the splits, which follow from the dataset, `parts`, `evaluation` and `seed`."""
     run: str
     trial: int
     recipe: str
@@ -66,6 +66,13 @@ class Origin(Config):
     is_blind: bool = False
     """Where provided folds overlap: whether no fold's test labels had a say in the recipe that it is tested with."""
     format_version: int = 1
+    target: str | None = None
+    test: Literal["auto", "none"] | Share | None = None
+    """`evaluation.test` as the search settled it."""
+    parts: str | None = None
+    """A letter for each item: `d` if it was for development, `t` if for the test, and `x` if for neither."""
+    chosen_by: str | None = None
+    """Hashes of the patients and slides that chose the config."""
 
 
 class Settings(Config):
@@ -73,6 +80,10 @@ class Settings(Config):
     """Bags of features, or images."""
     objective: Annotated[tuple[ObjectiveName, ...], OneOrMany] = ("auc",)
     """One metric, or several for a Pareto front."""
+    target: str | None = None
+    """The column to predict. By default the dataset's own. Patients without a value are left out."""
+    classes: tuple[str, ...] | None = None
+    """The target's classes to keep, in order. By default all."""
     positive: str | None = None
     """Of two classes. By default the second of `--classes`, else the obvious one of a known pair, else the rarer."""
     sampler: Literal["tpe", "random", "grid"] = "tpe"
@@ -88,11 +99,13 @@ class Settings(Config):
     evaluation: Evaluation = Evaluation()
     origin: Origin | None = None
 
-    @field_validator("positive", mode="before")
+    @field_validator("target", "classes", "positive", mode="before")
     @classmethod
-    def _class_as_text(cls, positive: object) -> object:
-        """YAML reads the classes 1 and true as a number and a truth value."""
-        return str(positive) if isinstance(positive, int | float) else positive
+    def _names_as_text(cls, given: object) -> object:
+        """YAML reads the names 1 and true as a number and a truth value."""
+        if isinstance(given, list | tuple):
+            return tuple(map(cls._names_as_text, given))
+        return str(given) if isinstance(given, int | float) else given
 
     @field_validator("objective")
     @classmethod

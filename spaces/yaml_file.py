@@ -1,6 +1,7 @@
 """YAML 1.2 in and out, within limits that keep a runaway file from taking the machine."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,20 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ..data_io.errors import InputError
 
 MAX_BYTES = 256 * 1024
+MAX_BYTES_OF_EXPORT = 16 * 2**20
 MAX_DEPTH = 24
 MAX_VALUES = 50_000
+# These two grow with an export's cohort, and are one word each.
+_RECORD_OF_PATIENTS = re.compile(rb"\b(parts|chosen_by):\s+[0-9a-z]+")
 
 
 def read_documents(path: Path) -> list[Any]:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(MAX_BYTES_OF_EXPORT + 1)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    if len(content) > MAX_BYTES:
+    if len(content) > MAX_BYTES_OF_EXPORT or len(_RECORD_OF_PATIENTS.sub(b"", content)) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 1024} kB, the limit for a space file.")
     return parse_documents(content, str(path))
 

@@ -9,6 +9,12 @@ from histotune.data_io.writer import Item, write_dataset
 from histotune.search.privacy import keep_private
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state_folder(tmp_path_factory):
+    """Read-only datasets keep their seal's record there."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 def pytest_configure():
     keep_private()
     os.environ.pop("MLFLOW_TRACKING_URI", None)

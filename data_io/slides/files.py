@@ -12,14 +12,17 @@ from ..errors import InputError, counted, listing
 from ..folders import MARKER_FILE
 from ..ids import SLIDE_SUFFIXES, bare_id
 from ..import_log import ImportLog
-from ..sources import BAG_SUFFIXES, IMAGE_SUFFIXES, Source, as_sources, find_files, relative_path
+from ..sources import BAG_SUFFIXES, IMAGE_SUFFIXES, Source, as_sources, find_files, relative_path, require_one_file_each
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _SUFFIXES = (*SLIDE_SUFFIXES, *IMAGE_SUFFIXES)
 
 
 def find_slides(source: Path, log: ImportLog) -> list[Source]:
-    """The slides at or below `source`. They have nothing to read until their features are extracted."""
+    """The slides at or below `source`. They have nothing to read until their features are extracted.
+
+    Nor have they a stamp, since their features depend on more than the file.
+    """
     found = _without_our_pictures(source, find_files(source, _SUFFIXES, "slides"))
     if not found:
         raise InputError(f"{source} holds only pictures that histotune drew. Give the folder of slides.")
@@ -31,8 +34,8 @@ def find_slides(source: Path, log: ImportLog) -> list[Source]:
     known_as = {path: path for path in files if path.suffix.lower() != ".dcm"} | _dicom_slides(dicom)
     ids = [bare_id(path.name or path.resolve().name) for path in known_as.values()]
     return [
-        replace(slide, path=slide.id if path == source else relative_path(source, path))
-        for slide in as_sources(source, list(known_as), ids, _not_extracted, log)
+        replace(slide, path=slide.id if path == source else relative_path(source, path), stamp=None)
+        for slide in as_sources(source, list(known_as), ids, _not_extracted)
         for path in [known_as[Path(slide.place)]]
     ]
 
@@ -40,6 +43,7 @@ def find_slides(source: Path, log: ImportLog) -> list[Source]:
 def checked_slides(source: Path, log: ImportLog | None = None) -> list[Source]:
     """As `find_slides`, but a problem is raised at once."""
     slides = find_slides(source, log := log or ImportLog())
+    require_one_file_each(slides, log)
     log.raise_problems()
     return slides
 

@@ -4,16 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..cells import TABLE_SUFFIXES
-from ..cohort import label_table
+from ..cells import TABLE_SUFFIXES, table_source
 from ..cohort_options import CohortOptions
 from ..columns import choose_id_column, named_column
 from ..errors import InputError, listing
 from ..ids import IdIndex
 from ..import_log import ImportLog
 from ..sources import BadFileError
+from ..statements import label_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # From beyond a 100x objective to a 1.25x one. Print resolutions lie far above, and so do 10, 20 and 40.
 FINEST_MPP, COARSEST_MPP = 0.05, 8.0
@@ -21,7 +26,7 @@ _RULE = f"a scan has {FINEST_MPP:g} to {COARSEST_MPP:g} microns per pixel (about
 _REMEDY = "give the true value with --mpp (one number, or a column of the label table)"
 _TOLERANCE = 0.02
 
-MppOption = float | str | Path | None
+type MppOption = float | str | Path | DataFrame | None
 """One value, the name of a column of the label table, or a table with an `mpp` column."""
 
 
@@ -61,14 +66,14 @@ def given_mpps(option: MppOption, paths: Mapping[str, str], cohort: CohortOption
     """What the option says of each slide. `paths` is as in `IdIndex`."""
     if option is None:
         return dict.fromkeys(paths, GivenMpp())
-    if not isinstance(option, Path) and (value := _number(str(option))) is not None:
+    if isinstance(option, Real | str) and (value := _number(str(option))) is not None:
         if not _is_plausible(value):
             raise InputError(f"--mpp {value:g} is not possible: {_RULE}.")
         return dict.fromkeys(paths, GivenMpp(value))
     column = mpp_column(option)
     if column is None:
         column, columns = "mpp", replace(cohort.columns, id=None, mpp="mpp")
-        cohort = CohortOptions([Path(str(option)).expanduser()], columns)
+        cohort = CohortOptions([table_source(option)], columns)  # pyright: ignore[reportArgumentType]
     elif not cohort.labels:
         raise InputError(
             f"--mpp {option} is not a number, and there is no label table of which it could be a column. "

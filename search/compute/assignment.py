@@ -11,6 +11,7 @@ from typing import Any
 
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
+from ...data_io.targets import Target
 from ...models.fitting import fit
 from ...models.task import Context, Progress, Recipe, Split
 from ...spaces.own_code import Code, run_code
@@ -42,13 +43,21 @@ class SharedPath:
 
 
 @dataclass(frozen=True)
+class SharedDataset:
+    folder: SharedPath
+    version: int
+    target: Target | None
+    fingerprint: str
+
+
+@dataclass(frozen=True)
 class Assignment:
     """What every config of a search is trained on."""
 
     task: str
     code: tuple[Code, ...]
-    datasets: dict[str | None, tuple[SharedPath, str]]
-    """By the name that a recipe gives it: each dataset, and its fingerprint."""
+    datasets: dict[str | None, SharedDataset]
+    """By the name that a recipe gives it."""
     weights: dict[str, SharedPath]
     splits: list[Split]
     context: Context
@@ -60,7 +69,10 @@ class Assignment:
         return Assignment(
             plan.space.settings.task,
             plan.space.code,
-            {name: (share(dataset.path), dataset.fingerprint) for name, dataset in datasets.items()},
+            {
+                name: SharedDataset(share(one.path), one.version, one.target, one.fingerprint)
+                for name, one in datasets.items()
+            },
             {name: share(path) for name, path in plan.space.fetched.items()},
             splits,
             Context(plan.space.settings.seed, epoch_size=max(len(split.train) for split in splits)),
@@ -73,8 +85,8 @@ class Assignment:
         """The config's recipe and dataset, brought to this node."""
         run_code(self.code)
         recipe = TASKS[self.task].recipe.model_validate(config)
-        shared, fingerprint = self.datasets[recipe.dataset]
-        return recipe, _open_dataset(shared.here(), fingerprint)
+        shared = self.datasets[recipe.dataset]
+        return recipe, _open_dataset(shared.folder.here(), shared.version, shared.target, shared.fingerprint)
 
     def train(self, config: dict[str, Any], splits: slice = slice(None)) -> Iterator[Progress]:
         context = replace(self.context, fetched={name: shared.here() for name, shared in self.weights.items()})
@@ -100,10 +112,10 @@ class Assignment:
 
 
 @lru_cache(maxsize=8)
-def _open_dataset(path: Path, fingerprint: str) -> Dataset:
+def _open_dataset(path: Path, version: int, target: Target | None, fingerprint: str) -> Dataset:
     """Kept open, so that a reused worker keeps its mapping and whatever the task has cached for it."""
     try:
-        dataset = Dataset(path)
+        dataset = Dataset(path, version, target)
     except InputError as error:
         raise OSError(str(error)) from error
     if dataset.fingerprint != fingerprint:

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from ...data_io.dataset import Indices
+from ...data_io.errors import counted
 from ...spaces.effective import config_hash, effective
 from ...spaces.own_code import code_hashes
+from ...spaces.space import Space
 from ..compute.assignment import Assignment
 from ..compute.executor import Executor
 from ..compute.jobs import Member, TrainingJob, ensemble_logits, out_of_fold
 from ..planning.plan import Plan
+from ..planning.seal_log import Use, enter, patients_among, scoring_of
 from ..planning.sites import site_auc
-from ..planning.splits import folds_overlap, share_test
+from ..planning.splits import ENOUGH_OF_A_CLASS, folds_overlap, rarest_class, share_test
 from ..stats.predictions import Predictions
 from ..stats.recalibration import Recalibration
 
@@ -31,6 +34,18 @@ _SAME_HOSPITALS = (
     "Sites predict the label, and the test part is from the training hospitals. A new one may score lower."
 )
 _QUOTE_HELD_OUT = "Sites predict the label. For a new hospital, report the search's score with hospitals held out."
+_OTHER_DATA = (
+    "This is not the data that the search used. Those who chose the config are in no test part, but may be in the "
+    "validation score."
+)
+_FOR_DEPLOYMENT = (
+    "This model was trained on all patients, so it has no test score of its own. Quote that of the rerun that it "
+    "belongs to, or evaluate it on a new cohort."
+)
+_NAME_TEST_SITES = (
+    "The test patients are from the training hospitals. To test on whole hospitals, name some with `histotune update "
+    "--test-sites` before any search tunes on them."
+)
 _ONE_HOSPITAL = "The test part is a single hospital, so its intervals hold for that hospital alone."
 
 
@@ -46,9 +61,9 @@ class Group:
 class Refit:
     """`groups[0]` is the config on every split, which becomes the frozen model."""
 
-    def __init__(self, plan: Plan, seeds: int) -> None:
-        self.plan = plan
-        self.config = effective(plan.space.recipe(plan.space.written({})))
+    def __init__(self, plan: Plan, seeds: int, *, for_deployment: bool = False) -> None:
+        self.plan, self.for_deployment = plan, for_deployment
+        self.config = self.config_of(plan.space)
         origin = plan.space.settings.origin
         # What the export says of its trial no longer holds once the recipe has been edited.
         same_code = origin and code_hashes(plan.space.code).items() <= origin.code.items()
@@ -59,35 +74,68 @@ class Refit:
         if self.folds_share_test:
             self.groups = [Group(self.config, every_split, folds[0].test)]
         else:
-            winners = (self.origin and self.origin.fold_winners) or [self.config] * len(folds)
+            winners = self._fold_winners or [self.config] * len(folds)
             self.groups = [Group(self.config, every_split, folds[0].test[:0])]
             self.groups += [Group(winners[split], [split], fold.test) for split, fold in enumerate(folds)]
         self.members: list[list[Member]] = []
 
+    @staticmethod
+    def config_of(space: Space) -> dict[str, Any]:
+        return effective(space.recipe(space.written({})))
+
     @property
     def test_name(self) -> str:
         """Scores are called `test` only if their labels had no say in the config."""
-        was_searched = self.plan.space.settings.origin is not None
-        is_blind = self.origin is not None and self.origin.is_blind
-        return "optimistic" if was_searched and folds_overlap(self.plan.folds) and not is_blind else "test"
+        plan, searched = self.plan, self.plan.space.settings.origin
+        if searched is None or not folds_overlap(plan.folds):
+            return "test"
+        if plan.repeats_a_search:
+            return "test" if self.origin and self.origin.is_blind else "optimistic"
+        return (
+            "optimistic" if patients_among(plan.dataset, [searched.chosen_by or ""])[plan.test_items].any() else "test"
+        )
+
+    def enter_scoring(self) -> Use | None:
+        """None if there is no test part."""
+        if not len(items := self.plan.test_items):
+            return None
+        scoring = scoring_of(self.plan.dataset, items)
+        for dataset in self.plan.datasets:
+            enter(dataset, scoring)
+        return scoring
 
     @property
     def notes(self) -> list[str]:
         """What a reader of the scores must know."""
-        notes, folds, sites = [], self.plan.folds, self.plan.dataset.stated_sites
+        if self.for_deployment:
+            return [_FOR_DEPLOYMENT]
+        notes, folds, sites = self.plan.notes, self.plan.folds, self.plan.dataset.stated_sites
         if self.plan.space.settings.origin and not self.origin:
             notes.append(_EDITED)
+        if self.plan.space.settings.origin and not self.plan.repeats_a_search and self.test_name == "test":
+            notes.append(_OTHER_DATA)
+        if (
+            len(test := self.plan.test_items)
+            and (rarest := rarest_class(self.plan.dataset, test)) < ENOUGH_OF_A_CLASS / 2
+        ):
+            notes.append(
+                f"The test part has {counted(rarest, self.plan.terms.unit)} of its rarest class, so its scores are "
+                "noisy. Quote them only with their intervals."
+            )
         if self.test_name != "test":
             notes.append(_OPTIMISTIC)
-        elif self.origin and self.origin.fold_winners:
+        elif self._fold_winners:
             notes.append(_BY_FOLD_WINNERS)
-        tested = set(sites[np.concatenate([fold.test for fold in folds])])
-        if self.plan.scoring.sites is not None and len(tested) == 1:
+        tested, is_by_site = set(sites[test]), self.plan.scoring.sites is not None
+        shares_sites = np.isin(sites[folds[0].test], sites[folds[0].train]).any()
+        if len(tested) == 1 and (is_by_site or self.plan.dataset.rules.test_sites):
             notes.append(_ONE_HOSPITAL)
+        if is_by_site and shares_sites:
+            notes.append(_NAME_TEST_SITES)
         if site_auc(self.plan):
             if not tested:
                 notes.append(_QUOTE_HELD_OUT)
-            elif np.isin(sites[folds[0].test], sites[folds[0].train]).any():
+            elif shares_sites:
                 notes.append(_SAME_HOSPITALS)
         return notes
 
@@ -132,6 +180,11 @@ class Refit:
                     logits = self.recalibration(seeds, number)(logits)
                 parts.append((group.splits[0], group.test, logits))
         return Predictions.gather(parts) if parts else None
+
+    @property
+    def _fold_winners(self) -> Sequence[dict[str, Any]]:
+        """They won on the search's folds, and on no others."""
+        return self.origin.fold_winners if self.origin and self.plan.repeats_a_search else ()
 
     def _of(self, group: int, seeds: Sequence[int]) -> list[Member]:
         return [member for member in self.members[group] if member.seed in seeds]

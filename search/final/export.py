@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from ...data_io.atomic_files import write_bytes
@@ -11,7 +12,8 @@ from ...data_io.errors import InputError
 from ...spaces.effective import config_hash
 from ...spaces.settings import EXPORT_FORMAT
 from ...spaces.yaml_file import dump_documents
-from ..planning.splits import share_test
+from ..planning.seal_log import joined
+from ..planning.splits import searchable_items, share_test
 from ..record.read import Run
 from ..stats.selection import judged_on, ranked, winner
 from ..trial import Trial
@@ -77,13 +79,27 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "versions": about.versions,
         "is_blind": was_proposed_blindly if fold_winners else trial.baseline,
         "format_version": 1 if about.began_in_format_1 else EXPORT_FORMAT,
-    } | {key: value for key, value in optional.items() if value}
+    } | {key: value for key, value in (optional | _patients(run)).items() if value}
     evaluation = {key: value for key, value in about.space["evaluation"].items() if key != "nested"}
-    settings = {key: about.space[key] for key in ("objective", "positive", "seed")} | {
+    settings = {key: about.space[key] for key in ("target", "classes") if about.space.get(key)}
+    settings |= {key: about.space[key] for key in ("objective", "positive", "seed")} | {
         "evaluation": evaluation,
         "baseline": False,
     }
     return {"task": about.space["task"], **trial.config, **settings, "origin": origin}
+
+
+def _patients(run: Run) -> dict[str, Any]:
+    """Enough to repeat the search's sides, and to keep those who chose the config out of any other test part."""
+    pool, parts = searchable_items(run.folds), np.full(len(run.marks), "x")
+    parts[run.folds[0].test] = "t"
+    parts[pool] = "d"
+    return {
+        "target": run.description.target,
+        "test": run.description.space["evaluation"].get("test"),
+        "parts": "".join(parts),
+        "chosen_by": joined(run.marks[item] for item in pool),
+    }
 
 
 def _fold_winners(run: Run, trials: list[Trial]) -> list[dict[str, Any]]:

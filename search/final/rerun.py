@@ -9,34 +9,32 @@ from typing import Any
 
 import numpy as np
 
+from ...data_io.atomic_files import read_versioned
 from ...data_io.csv_files import write_csv
-from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError
 from ...data_io.folders import new_folder, require_unused
 from ...data_io.progress import OnProgress
 from ...models.metrics import METRICS
 from ...spaces.loading import SpaceSource, load_spaces
-from ...spaces.settings import EXPORT_FORMAT
-from ...spaces.space import Space
-from ...spaces.tree import parameters
 from ..compute.choice import choose_executor
 from ..compute.executor import Executor
 from ..compute.jobs import run_jobs
+from ..inference.final_folder import CONFIG_FILE, DEPLOYMENT_FOLDER, FINAL_FORMAT, METRICS_FILE
 from ..inference.model import MODEL_FOLDER
 from ..logs import logging_to
-from ..planning.datasets import Data, open_datasets
-from ..planning.plan import Plan, make_plan
+from ..planning.datasets import Data
 from ..planning.resources import ResourceRequest
-from ..planning.splits import folds_hash
 from ..privacy import keep_private
 from ..record.read import RUN_FILE, Run
 from ..terms import SCORED_PARTS, Terms
 from ..tracking.runs import show_rerun
 from ..tracking.store import MlflowStore, chosen_tracking_uri
 from .ensemble import Refit
+from .plans import checked_rerun_plan, deployment_plan
 from .write import write_final
 
 DEFAULT_SEEDS = 3
+_LOG_FILE = "rerun.log"
 _log = logging.getLogger(__name__)
 
 
@@ -57,6 +55,7 @@ def rerun(
     *,
     data: Data | None = None,
     seeds: int = DEFAULT_SEEDS,
+    deploy: bool = False,
     parallel: int | None = None,
     cpus: int | None = None,
     gpus: float | None = None,
@@ -67,81 +66,69 @@ def rerun(
 ) -> list[Final]:
     """Train each config of an exported file on every split with `seeds` seeds, and write its ensemble to `out`.
 
-    `data` says where the dataset is, if it has moved. Several configs get a folder each and a `summary.csv`.
-    The other options are as in `search`.
+    It trains on the version of the dataset that was searched, or on `data`, and tests on nobody who chose the config.
+    Several configs get a folder each and a `summary.csv`. `deploy` then trains on all patients, into `out/deployment`,
+    which is the last of the results. It can be added to a finished rerun. The other options are as in `search`.
     """
     keep_private()
     if seeds < 1:
         raise InputError(f"--seeds is {seeds}, and it must be at least 1.")
     out, tracking_uri = Path(out).resolve(), chosen_tracking_uri(tracking_uri)
-    require_unused(out)
-    refits = [
-        Refit(checked_rerun_plan(space, data, ResourceRequest(parallel, cpus, gpus)), seeds)
-        for space in load_spaces(config)
-    ]
+    request = ResourceRequest(parallel, cpus, gpus)
+    require_unused(out / DEPLOYMENT_FOLDER if deploy and (out / METRICS_FILE).exists() else out)
+    refits = [Refit(checked_rerun_plan(space, data, request), seeds) for space in load_spaces(config)]
+    if deploy and len(refits) > 1:
+        raise InputError("--deploy trains one config, and this file has several. Export the one that you want.")
+    deployed = Refit(deployment_plan(refits[0].plan), seeds, for_deployment=True) if deploy else None
+    finals = [earlier] if deploy and (earlier := _tested_earlier(refits[0], out)) else []
+    if not finals:
+        require_unused(out)
+    with choose_executor(address, local) as executor:
+        if not finals:
+            results = _test(refits, out, executor, on_progress)
+            finals = [_logged(refit, out, *result, tracking_uri) for refit, result in zip(refits, results, strict=True)]
+        if deployed:
+            metrics = _deploy(deployed, refits[0], out, executor, on_progress)
+            finals.append(_logged(deployed, out, DEPLOYMENT_FOLDER, metrics, tracking_uri))
+    return finals
+
+
+def _test(
+    refits: Sequence[Refit], out: Path, executor: Executor, on_progress: OnProgress | None
+) -> list[tuple[str, dict[str, Any]]]:
+    """Train and score. Returns each config's folder below `out`, and its `metrics.json`."""
     names = [""] if len(refits) == 1 else [f"config-{number + 1}" for number in range(len(refits))]
-    executor = choose_executor(address, local)
-    with new_folder(out) as folder, logging_to(folder / "rerun.log"):
-        with executor:
-            _train(executor, refits, on_progress)
+    with new_folder(out) as folder, logging_to(folder / _LOG_FILE):
+        _train(executor, refits, on_progress)
+        scorings = [refit.enter_scoring() for refit in refits]
         results = []
-        for refit, name in zip(refits, names, strict=True):
+        for refit, name, scoring in zip(refits, names, scorings, strict=True):
             (folder / name).mkdir(exist_ok=True)
-            results.append(write_final(refit, folder / name))
+            results.append(write_final(refit, folder / name, scoring))
         if len(refits) > 1:
             write_csv(folder / "summary.csv", map(_summary_row, names, results))
-    with logging_to(out / "rerun.log"):
-        return [
-            _logged(refit, out, name, metrics, tracking_uri)
-            for refit, name, metrics in zip(refits, names, results, strict=True)
-        ]
+    return list(zip(names, results, strict=True))
 
 
-def checked_rerun_plan(space: Space, data: Data | None, request: ResourceRequest) -> Plan:
-    origin = space.settings.origin
-    if open_values := [parameter.name for parameter, _ in parameters(space.tree)]:
-        raise InputError(f"{space.source} leaves {', '.join(open_values)} open. Rerun a file from `histotune export`.")
-    if origin and origin.format_version > EXPORT_FORMAT:
-        raise InputError(f"{space.source} was exported by a later histotune. Upgrade histotune.")
-    is_format_1 = origin is not None and origin.format_version == 1
-    plan = make_plan(space, _datasets(space, data), request, began_in_format_1=is_format_1)
-    if origin and origin.splits != folds_hash(plan.folds):
-        raise InputError(
-            f"{space.source} no longer gives the search's splits, so its test part could hold patients that chose "
-            "the config. Put `seed` and `evaluation` back as they were exported."
-        )
-    plan.prepare()
-    return plan
+def _deploy(
+    refit: Refit, tested: Refit, out: Path, executor: Executor, on_progress: OnProgress | None
+) -> dict[str, Any]:
+    with new_folder(out / DEPLOYMENT_FOLDER) as folder, logging_to(out / _LOG_FILE):
+        if refit.plan is tested.plan and tested.members:
+            refit.members = tested.members
+        else:
+            _train(executor, [refit], on_progress)
+        return write_final(refit, folder)
 
 
-def _datasets(space: Space, data: Data | None) -> dict[str, Dataset]:
-    """The config's own dataset first. An export's datasets are known by fingerprint, wherever they are now."""
-    origin, given = space.settings.origin, open_datasets(data) if data else {}
-    if origin is None and not given:
-        raise InputError(f"{space.source} names no dataset. Say where it is with --data.")
-    name = space.recipe(space.written({})).dataset or ""
-    if origin is None:
-        return {name: given[name]} if name in given else given
-    own = origin.datasets.get(name, {"path": origin.dataset, "fingerprint": origin.fingerprint})
-    named = {recipe.dataset for recipe in space.corners()}
-    wanted = {name: own} | {other: entry for other, entry in origin.datasets.items() if other in named}
-    if name and origin.datasets and name not in origin.datasets:
-        raise InputError(f"{space.source} was not exported for the dataset {name!r}. Delete `origin` from the file.")
-    return {key: _find(space, entry["path"], entry["fingerprint"], [*given.values()]) for key, entry in wanted.items()}
-
-
-def _find(space: Space, path: str, fingerprint: str, given: list[Dataset]) -> Dataset:
-    if not given and not Path(path).exists():
-        raise InputError(f"{space.source} names no dataset that exists here ({path}). Say where it is with --data.")
-    candidates = given or [Dataset(path)]
-    for dataset in candidates:
-        if dataset.fingerprint == fingerprint:
-            return dataset
-    others = ", ".join(f"{dataset.path} has {dataset.fingerprint}" for dataset in candidates)
-    raise InputError(
-        f"{space.source} was chosen on a dataset with fingerprint {fingerprint}, and {others}. "
-        "Give the same dataset, or delete `origin` from the file to train on another."
-    )
+def _tested_earlier(refit: Refit, out: Path) -> Final | None:
+    """The rerun in `out`, if it is of this config and this data."""
+    if not (out / METRICS_FILE).exists():
+        return None
+    metrics = read_versioned(out / METRICS_FILE, FINAL_FORMAT)
+    (earlier,), plan = load_spaces(out / CONFIG_FILE), refit.plan
+    is_same = metrics["fingerprint"] == plan.dataset.fingerprint and Refit.config_of(earlier) == refit.config
+    return Final(out, metrics, None, metrics["notes"], plan.terms) if is_same else None
 
 
 def _train(executor: Executor, refits: Sequence[Refit], on_progress: OnProgress | None) -> None:
@@ -150,6 +137,9 @@ def _train(executor: Executor, refits: Sequence[Refit], on_progress: OnProgress 
         each[0], memory=max(one.memory for one in each), gpu_memory=max(one.gpu_memory or 0 for one in each)
     )
     executor.check(needs)
+    for refit in refits:
+        if not refit.for_deployment:
+            refit.plan.enter_in_seal_log()
     jobs = [refit.jobs(executor) for refit in refits]
     trained = iter(run_jobs(executor, [job for of_refit in jobs for job in of_refit], needs, on_progress))
     for refit, of_refit in zip(refits, jobs, strict=True):
@@ -173,14 +163,17 @@ def _logged(refit: Refit, out: Path, name: str, metrics: dict[str, Any], trackin
     """Log to the search's store if its run is still there, so that the two sit side by side."""
     origin, notes, model_uri = refit.plan.space.settings.origin, refit.notes, None
     search = Run(origin.run) if origin and Path(origin.run, RUN_FILE).exists() else None
-    try:
-        store = MlflowStore(
-            tracking_uri or (search and search.description.tracking_uri),
-            (search.path if search else out).parent,
-        )
-        run_name = f"{out.name} {name}".strip()
-        model_uri = show_rerun(store, refit.plan.dataset, run_name, refit.config, metrics, out / name / MODEL_FOLDER)
-    except Exception as error:
-        _log.exception("The rerun could not be logged")
-        notes.append(f"The results are saved, but MLflow did not take them: {error}")
+    with logging_to(out / _LOG_FILE):
+        try:
+            store = MlflowStore(
+                tracking_uri or (search and search.description.tracking_uri),
+                (search.path if search else out).parent,
+            )
+            run_name = f"{out.name} {name}".strip()
+            model_uri = show_rerun(
+                store, refit.plan.dataset, run_name, refit.config, metrics, out / name / MODEL_FOLDER
+            )
+        except Exception as error:
+            _log.exception("The rerun could not be logged")
+            notes.append(f"The results are saved, but MLflow did not take them: {error}")
     return Final(out / name, metrics, model_uri, notes, refit.plan.terms)

@@ -27,6 +27,7 @@ from ..inference.mlflow_model import mark_as_mlflow_model
 from ..inference.model import MODEL_FOLDER, Card, FrozenModel
 from ..inference.moments import FeatureMoments
 from ..inference.rows import PredictionRow, level_of, probability_columns
+from ..planning.seal_log import Use, times_scored
 from ..planning.splits import searchable_items
 from ..record.read import CODE_FOLDER
 from ..stats.estimate import ece_floor
@@ -38,8 +39,8 @@ from .ensemble import Refit
 _ITEMS_EMBEDDED = 1024
 
 
-def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
-    """Returns the content of `metrics.json`."""
+def write_final(refit: Refit, folder: Path, scoring: Use | None = None) -> dict[str, Any]:
+    """Returns the content of `metrics.json`. `scoring` is the seal's entry for its test score."""
     plan, origin = refit.plan, refit.plan.space.settings.origin
     code, seen = code_of([plan.space.recipe(refit.config)]), searchable_items(plan.folds)
     card = _card(refit, code)
@@ -47,13 +48,18 @@ def write_final(refit: Refit, folder: Path) -> dict[str, Any]:
     FrozenModel(card, [member.weights for member in refit.members[0]], moments).save(folder / MODEL_FOLDER)
     keep_code(folder / MODEL_FOLDER / CODE_FOLDER, code)
     mark_as_mlflow_model(folder / MODEL_FOLDER)
-    validation, test = refit.validation(refit.seeds[0]), refit.test(refit.seeds)
-    metrics = _metrics(refit, card, test)
+    metrics = _about(refit, card)
+    # Its validation parts hold the test patients, whose scores must guide nobody.
+    if not refit.for_deployment:
+        validation, test = refit.validation(refit.seeds[0]), refit.test(refit.seeds)
+        metrics |= _scores(refit, test)
+        parts = ({refit.test_name: test} if test else {}) | {"validation": validation}
+        write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=False))
+        if plan.scoring.by_patient:
+            write_csv(folder / PATIENT_PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=True))
+    if scoring:
+        metrics |= {"test_scoring": scoring.key, "times_test_scored": times_scored(plan.dataset, plan.test_items)}
     write_json(folder / METRICS_FILE, metrics)
-    parts = ({refit.test_name: test} if test else {}) | {"validation": validation}
-    write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=False))
-    if plan.scoring.by_patient:
-        write_csv(folder / PATIENT_PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=True))
     document = plan.space.document | ({"origin": origin.model_dump(mode="json")} if origin else {})
     write_bytes(folder / CONFIG_FILE, dump_documents(document).encode())
     write_table(folder / SEEN_FILE, plan.dataset.items.select(["id", "patient", "content_hash", "site"]).take(seen))
@@ -77,11 +83,13 @@ def _card(refit: Refit, code: Sequence[Code]) -> Card:
         positive=settings.positive,
         class_shares=refit.plan.scoring.rules.class_shares,
         patients_known=dataset.has_patients,
+        target=dataset.target_name,
+        for_deployment=refit.for_deployment,
     )
 
 
-def _metrics(refit: Refit, card: Card, test: Predictions | None) -> dict[str, Any]:
-    scoring, origin, name = refit.plan.scoring, refit.origin, refit.test_name
+def _scores(refit: Refit, test: Predictions | None) -> dict[str, Any]:
+    scoring, name = refit.plan.scoring, refit.test_name
 
     def scores(predictions: Predictions | None) -> dict[str, float] | None:
         return predictions and scoring.cases(predictions).summary().metrics
@@ -94,15 +102,23 @@ def _metrics(refit: Refit, card: Card, test: Predictions | None) -> dict[str, An
         }
         for seed in refit.seeds
     ]
-    metrics = {"format_version": FINAL_FORMAT, **refit.plan.terms.as_json(), "validation": by_seed[0]["validation"]}
+    metrics = {"validation": by_seed[0]["validation"]}
     if test:
         cases = scoring.cases(test)
         metrics[name], metrics[f"{name}_intervals"] = scores_with_intervals(cases)
         metrics |= {f"{name}_ece_floor": ece_floor(cases), f"{name}_patients": len(set(cases.patients))}
-    return metrics | {
+    return metrics | {"by_seed": by_seed}
+
+
+def _about(refit: Refit, card: Card) -> dict[str, Any]:
+    origin, searched = refit.origin, refit.plan.space.settings.origin
+    return {
+        "format_version": FINAL_FORMAT,
+        **refit.plan.terms.as_json(),
+        "target": card.target,
+        "for_deployment": card.for_deployment,
         "threshold": card.threshold,
         "notes": refit.notes,
-        "by_seed": by_seed,
         "members": len(refit.members[0]),
         "temperature": card.temperature,
         "intercepts": list(card.intercepts),
@@ -110,6 +126,8 @@ def _metrics(refit: Refit, card: Card, test: Predictions | None) -> dict[str, An
         "trial": origin and origin.trial,
         "trial_validation": origin and origin.validation,
         "fingerprint": refit.plan.dataset.fingerprint,
+        "dataset_version": refit.plan.dataset.version,
+        "search_fingerprint": searched and searched.fingerprint,
         "synthetic": refit.plan.dataset.synthetic,
         "versions": library_versions(),
     }

@@ -1,15 +1,16 @@
 """Scoring a frozen model on another cohort."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...data_io.classes import as_names, class_key
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError, item_noun, listing
 from ...data_io.ids import tcga_site
-from ...data_io.labels import class_key
 from ...data_io.progress import OnProgress
 from ...data_io.table_file import read_arrow
 from ..planning.patients import can_score_patients
@@ -26,23 +27,26 @@ def evaluate(
     model: Path | str,
     data: Dataset | Path | str,
     *,
+    target: str | None = None,
+    classes: str | Sequence[str] | None = None,
     ids_collide: bool = False,
     same_encoder: bool = False,
     on_progress: OnProgress | None = None,
 ) -> dict[str, Any]:
     """Score a rerun's frozen model on another cohort: `metrics`, their 95% `intervals`, and `ece_floor`.
 
-    Classes are matched by name. Items that the model has seen are refused, by content and by slide or
+    `target` is by default the column with the name of the model's target, else the dataset's own target. `classes`
+    keeps only those. Classes are matched by name. Items that the model has seen are refused, by content and by slide or
     patient id. `ids_collide` says that equal ids are a coincidence. `same_encoder` is as in `predict`.
     """
-    frozen, dataset = (
-        FrozenModel.load(model, same_encoder=same_encoder),
-        data if isinstance(data, Dataset) else Dataset(data),
-    )
+    frozen = FrozenModel.load(model, same_encoder=same_encoder)
+    dataset = data if isinstance(data, Dataset) else Dataset(data)
+    column = target or (None if dataset.target else dataset.column_like(frozen.card.target))
+    dataset = dataset.for_target(column, as_names(classes) if classes else None)
     position = {name.casefold(): index for index, name in enumerate(frozen.card.classes)}
     problems = [
         f"{dataset.path} has the class {name!r}, and the model knows only {', '.join(frozen.card.classes)}. "
-        "Rename it in the label table, or leave it out with --classes when ingesting."
+        "Rename it in the label table, or name the others with --classes."
         for name in dataset.classes
         if name.casefold() not in position
     ]
@@ -56,6 +60,7 @@ def evaluate(
     cases = scoring.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
     metrics, intervals = scores_with_intervals(cases)
     return terms.as_json() | {
+        "target": dataset.target_name,
         "kind": dataset.kind,
         "items": len(dataset),
         "patients": len(set(dataset.patients)),
@@ -99,11 +104,11 @@ def _overlaps(seen: pa.Table, dataset: Dataset, ids_collide: bool) -> list[str]:
     problems, reported = [], set()
     for column, (what, remedy) in checks.items():
         known = set(seen[column].to_pylist())
-        values = zip(dataset.ids, dataset.items[column].to_pylist(), strict=True)
+        values = zip(dataset.ids, dataset.column(column), strict=True)
         if names := [name for name, value in values if value in known and name not in reported]:
             reported.update(names)
             problems.append(
                 f"{len(names)} item(s) of {dataset.path} have the same {what} as one that trained the model, "
-                f"such as {listing(names)}. Ingest the cohort without them. {remedy}".strip()
+                f"such as {listing(names)}. Take them out with `histotune update --remove`. {remedy}".strip()
             )
     return problems

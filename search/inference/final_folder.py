@@ -1,6 +1,7 @@
 """The folder that a rerun leaves for one config."""
 
 FINAL_FORMAT = 2
+DEPLOYMENT_FOLDER = "deployment"
 METRICS_FILE = "metrics.json"
 PREDICTIONS_FILE = "predictions.csv"
 PATIENT_PREDICTIONS_FILE = "predictions-patients.csv"

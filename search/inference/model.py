@@ -60,6 +60,10 @@ class Card:
     class_shares: Sequence[float] | None
     """As in `Rules`."""
     patients_known: bool
+    target: str | None = None
+    """The name of the column that it predicts."""
+    for_deployment: bool = False
+    """Trained on all patients, so that it has no test score of its own."""
     format_version: int = MODEL_FORMAT
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...data_io.csv_files import write_csv
-from ...data_io.dataset import DESCRIPTION_FILE, Dataset
+from ...data_io.dataset import Dataset, is_dataset
 from ...data_io.errors import InputError
 from ...data_io.import_log import ImportLog
 from ...data_io.inputs import open_inputs
@@ -127,8 +127,11 @@ def _opened(model: FrozenModel, source: Path, options: SlideOptions) -> Abstract
 
 
 def _gives_slides(model: FrozenModel, source: Path) -> bool:
-    is_stored = (source / DESCRIPTION_FILE).is_file()
-    return model.kind == "bags" and not is_stored and holds_slides(source, expected="extraction" in model.card.inputs)
+    return (
+        model.kind == "bags"
+        and not is_dataset(source)
+        and holds_slides(source, expected="extraction" in model.card.inputs)
+    )
 
 
 def _item_rows(card: Card, dataset: Dataset, probabilities: Floats) -> list[PredictionRow]:
@@ -154,7 +157,7 @@ def _patient_rows(card: Card, dataset: Dataset, probabilities: Floats) -> list[P
 
 def _faults(dataset: Dataset, source: Path) -> list[str]:
     """The files that got no prediction. What a stored dataset left out was settled when it was made."""
-    return [] if dataset.path == source.resolve() else [entry.detail for entry in dataset.skipped]
+    return [] if is_dataset(source) else [entry.detail for entry in dataset.skipped]
 
 
 def _check_replaceable(out: Path, start: bytes) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError, listing
-from ...data_io.table_file import fold_columns
 from ...spaces.loading import SpaceSource, load_space
 from ...spaces.space import Space
 
@@ -45,13 +44,20 @@ def differences(datasets: Mapping[str, Dataset]) -> Iterator[str]:
         if unshared := sorted(set(first.ids) ^ set(other.ids)):
             yield (
                 f"{first.path} and {other.path} must hold the same slides, and only one has {listing(unshared)}. "
-                "Ingest both with a label table that leaves those out."
+                "Take those out with `histotune update --remove`."
             )
         elif unequal := [name for name, part in _frame(first).items() if part != _frame(other)[name]]:
-            yield f"{first.path} and {other.path} differ in {unequal[0]}. Ingest both with the same table and options."
+            yield f"{first.path} and {other.path} differ in {unequal[0]}. Update both with the same table and options."
 
 
 def _frame(dataset: Dataset) -> dict[str, object]:
-    folds = fold_columns(dataset.items)
-    columns = {f"their {name}s": dataset.items[name].to_pylist() for name in ("patient", "label", "site")}
-    return {"kind": dataset.kind, "order": dataset.ids, "classes": dataset.classes, **columns, "splits": folds}
+    folds = [[part.tolist() for part in vars(fold).values()] for fold in dataset.folds]
+    columns = {f"their {name}s": dataset.column(name) for name in ("patient", "label", "site")}
+    return {
+        "kind": dataset.kind,
+        "order": dataset.ids,
+        "classes": dataset.classes,
+        **columns,
+        "splits": folds,
+        "test hospitals": dataset.rules.test_sites,
+    }

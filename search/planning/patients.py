@@ -11,7 +11,7 @@ def require_patients(dataset: Dataset, group_by: str) -> None:
     if divided := divided_tcga_patients(dataset.ids, dataset.patients.tolist()):
         raise InputError(
             f"{dataset.path} gives several patients for {listing(divided, 5)}, although a TCGA barcode names one. "
-            "Ingest it again with --patient-pattern 'TCGA-..-....'."
+            "Run `histotune update` on it with --patient-pattern 'TCGA-..-....'."
         )
     # A patient's slides are all at one site, so holding out sites keeps them together too.
     if not dataset.has_patients and group_by == "patient":

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...data_io.dataset import Dataset, Fold
-from ...data_io.errors import InputError
+from ...data_io.dataset import Dataset, Fold, Indices
+from ...data_io.errors import InputError, counted
+from ...data_io.versions import latest_version
 from ...models.metrics import metric_names
 from ...models.scores import Scores
 from ...models.task import Recipe, Split
@@ -15,11 +16,24 @@ from ...spaces.space import Space
 from ..stats.scoring import Scoring, first_round
 from ..terms import Terms
 from .datasets import Data, differences, open_datasets
-from .format_1 import with_format_1_defaults
+from .format_1 import format_1_division, with_format_1_defaults
 from .patients import require_patients, resolve_score_by
 from .positive import positive_class
 from .resources import Needs, ResourceRequest
-from .splits import blocks, folds_overlap, make_folds, outer_parts, resolve_evaluation, searchable_items, split_pool
+from .seal import crossing, divide, use_of
+from .seal_log import Use, enter, read_uses
+from .splits import (
+    Division,
+    blocks,
+    check_provided,
+    folds_overlap,
+    number_of_splits,
+    outer_parts,
+    provided_folds,
+    resolve_scheme,
+    searchable_items,
+    split_pool,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,42 @@ class Plan:
     """The datasets that the recipes name."""
     request: ResourceRequest = field(default_factory=ResourceRequest)
     began_in_format_1: bool = False
+    repeats_a_search: bool = False
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return list(dict.fromkeys([self.dataset, *self.by_name.values()]))
+
+    @property
+    def test_items(self) -> Indices:
+        return np.unique(np.concatenate([fold.test for fold in self.folds]))
+
+    @property
+    def notes(self) -> list[str]:
+        """Where the data that is used is not all that the user may expect."""
+        dataset, notes = self.dataset, []
+        if self.repeats_a_search and (latest := latest_version(dataset.path)) > dataset.version:
+            notes.append(
+                f"This keeps to version {dataset.version} of {dataset.path.name}, which the search used. For version "
+                f"{latest}, search with a new --out, or give it to `rerun` as --data."
+            )
+        used = np.union1d(searchable_items(self.folds), self.test_items)
+        if not dataset.folds and (unused := set(dataset.patients) - set(dataset.patients[used])):
+            notes.append(
+                f"{counted(len(unused), 'patient is', 'patients are')} neither tuned nor tested on, since an earlier "
+                "search had them on the other side."
+            )
+        return notes
+
+    def enter_in_seal_log(self) -> None:
+        """Before any training, so that later searches keep to this one's sides."""
+        use = use_of(self.dataset, self.folds, self.space.settings.evaluation.test)
+        entered = [enter(dataset, use) for dataset in self.datasets]
+        # Of two searches that start together, at least one sees the other here.
+        if not self.repeats_a_search and any(crossing(one, self.folds, read_uses(one)) for one in self.datasets):
+            for file in filter(None, entered):
+                file.unlink()
+            raise InputError(f"Another search of {self.dataset.path} has just begun with other sides. Repeat this one.")
 
     @property
     def needs(self) -> Needs:
@@ -43,7 +93,7 @@ class Plan:
 
     def prepare(self) -> None:
         """The slow checks: the datasets' hashes, users' own modules, and the weights."""
-        for dataset in {self.dataset, *self.by_name.values()}:
+        for dataset in self.datasets:
             dataset.verify()
         for recipe in self.space.corners():
             recipe.check_on(self.dataset_of(recipe))
@@ -99,9 +149,15 @@ def make_plan(
     request: ResourceRequest | None = None,
     *,
     began_in_format_1: bool = False,
+    earlier: Division | None = None,
+    chosen: Use | None = None,
 ) -> Plan:
-    """The first dataset gives the splits, and serves the recipes that name none."""
-    datasets = data if isinstance(data, dict) else open_datasets(data)
+    """The first dataset gives the splits, and serves the recipes that name none.
+
+    `earlier` is the division of the search that this plan resumes or repeats. `chosen` says who chose the config.
+    """
+    given = data if isinstance(data, dict) else open_datasets(data)
+    datasets = {name: one.for_target(space.settings.target, space.settings.classes) for name, one in given.items()}
     dataset, named = next(iter(datasets.values())), {recipe.dataset for recipe in space.corners() if recipe.dataset}
     problems = [*_mismatches(space, dataset), *differences(datasets)]
     problems += [f"{space.source} names the dataset {name!r}. Give it with --data." for name in named - set(datasets)]
@@ -110,16 +166,19 @@ def make_plan(
         raise InputError(*problems)
     if began_in_format_1:
         space = with_format_1_defaults(space, dataset)
+        earlier = format_1_division(dataset, space.settings.evaluation)
     else:
         require_patients(dataset, space.settings.evaluation.group_by)
-    space = _with_resolved_evaluation(space, dataset)
-    folds = make_folds(dataset, space.settings.evaluation, space.settings.seed, whole_rounds=not began_in_format_1)
+    uses = (
+        [] if earlier else [use for one in datasets.values() for use in read_uses(one)] + ([chosen] if chosen else [])
+    )
+    space, folds = _split(_with_settled_terms(space, dataset), dataset, earlier, uses, not began_in_format_1)
     space = space.with_settings(positive=positive_class(dataset, space.settings.positive, searchable_items(folds)))
     if folds_overlap(folds) and not began_in_format_1:
         # TPE and racing would let one fold's test patients, who validate others, decide what that fold gets to try.
         space = space.with_settings(sampler="grid" if space.settings.sampler == "grid" else "random", pruning=False)
     by_name = {name: one for name, one in datasets.items() if name in named}
-    plan = Plan(space, dataset, folds, by_name, request or ResourceRequest(), began_in_format_1)
+    plan = Plan(space, dataset, folds, by_name, request or ResourceRequest(), began_in_format_1, earlier is not None)
     for checked in (plan, *plan.inner_plans()):
         if undefined := [name for name in space.settings.objective if not can_score(checked, name)]:
             raise InputError(
@@ -138,14 +197,43 @@ def can_score(plan: Plan, metric: str) -> bool:
     )
 
 
-def _with_resolved_evaluation(space: Space, dataset: Dataset) -> Space:
-    evaluation = resolve_evaluation(space.settings.evaluation, dataset, space.task.default_splits)
-    if evaluation.nested and evaluation.scheme == "provided":
-        raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
-    group_by = "patient" if evaluation.group_by == "item" and dataset.has_patients else evaluation.group_by
-    return space.with_settings(evaluation=evaluation).with_evaluation(
-        group_by=group_by, score_by=resolve_score_by(dataset, evaluation.score_by)
+def _with_settled_terms(space: Space, dataset: Dataset) -> Space:
+    """The space names the target only where the dataset would not give it unasked, so that it suits other datasets."""
+    evaluation, target, rules = space.settings.evaluation, dataset.target, dataset.rules
+    assert target
+    if space.settings.target or target.column != rules.target:
+        space = space.with_settings(target=target.column)
+    if target.classes and list(target.classes) != rules.classes.get(target.column):
+        space = space.with_settings(classes=dataset.classes)
+    return space.with_evaluation(
+        scheme=resolve_scheme(evaluation, dataset),
+        group_by="patient" if evaluation.group_by == "item" and dataset.has_patients else evaluation.group_by,
+        score_by=resolve_score_by(dataset, evaluation.score_by),
     )
+
+
+def _split(
+    space: Space, dataset: Dataset, earlier: Division | None, uses: Sequence[Use], whole_rounds: bool
+) -> tuple[Space, list[Fold]]:
+    """The folds, and the space with the test part and the number of splits settled."""
+    evaluation, seed = space.settings.evaluation, space.settings.seed
+    if evaluation.scheme == "provided":
+        check_provided(evaluation, dataset)
+        folds = provided_folds(dataset, evaluation, seed)
+        if patients := crossing(dataset, folds, uses):
+            raise InputError(
+                f"The provided folds of {dataset.path} put {patients} on the other side of the test part than an "
+                f"earlier search for {dataset.target_name} did. Give them that side or none with `histotune update "
+                "--splits`, or set evaluation.scheme to repeated_holdout."
+            )
+        return space, folds
+    division = earlier or divide(dataset, evaluation.test, uses)
+    space = space.with_evaluation(
+        test=division.setting if evaluation.test == "auto" else evaluation.test,
+        splits=number_of_splits(evaluation, dataset, division.pool, space.task.default_splits),
+    )
+    evaluation = space.settings.evaluation
+    return space, split_pool(dataset, division.pool, division.test, evaluation, seed, whole_rounds=whole_rounds)
 
 
 def _mismatches(space: Space, dataset: Dataset) -> list[str]:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from ...data_io.classes import class_key
 from ...data_io.dataset import Dataset, Indices
 from ...data_io.errors import InputError
 from ...data_io.ids import natural_order
-from ...data_io.labels import class_key
 from .splits import patients_by_class
 
 # What tells the negative and the positive class of a known pair apart.
@@ -26,7 +26,7 @@ def positive_class(dataset: Dataset, named: str | None, items: Indices) -> str |
         return _named_class(dataset, named)
     if len(classes) != 2:
         return None
-    if dataset.provenance.get("classes_given") or list(classes) != sorted(classes, key=natural_order):
+    if (dataset.target and dataset.target.classes) or list(classes) != sorted(classes, key=natural_order):
         return classes[1]
     first, second = patients_by_class(dataset, items)
     return _obvious(classes) or classes[0 if first < second else 1]

@@ -3,6 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import xxhash
@@ -17,35 +19,42 @@ ENOUGH_OF_A_CLASS = 30
 """With fewer patients of the rarest class, one held-out part's score is noisier than cross-validation's."""
 DEFAULT_FOLDS = 5
 _FIRST_BLOCK = 5
-_TEST_STREAM, _VALIDATION_STREAM, _OUTER_STREAM = 2, 3, 4
-_NOTHING = np.empty(0, dtype=np.int64)
+_VALIDATION_STREAM, _OUTER_STREAM = 3, 4
+NOBODY = np.empty(0, dtype=np.int64)
+
+TestSetting = Literal["auto", "none"] | float
 
 
-def resolve_evaluation(evaluation: Evaluation, dataset: Dataset, default_splits: int | None) -> Evaluation:
-    """Settle the scheme, the sealed share and the number of splits."""
-    scheme = resolve_scheme(evaluation, dataset)
-    resolved = evaluation.model_copy(update={"scheme": scheme})
-    if scheme == "provided":
-        if not dataset.folds:
-            raise InputError(
-                f"evaluation.scheme is provided, but {dataset.path} has no folds. Ingest it with --splits."
-            )
-        if set_in_vain := [key for key in resolved.ignored() if getattr(evaluation, key) != getattr(Evaluation(), key)]:
-            raise InputError(
-                f"{dataset.path} came with its own folds, so evaluation.{set_in_vain[0]} has no effect. "
-                "Remove it (for splits: --set evaluation.splits=null), or choose another evaluation.scheme."
-            )
-        return resolved
-    if evaluation.test == "auto" and not len(own_test_part(dataset)):
-        sealing = resolved.model_copy(update={"test": SEALED_SHARE})
-        resolved = sealing if _is_worth_sealing(dataset, sealing) else resolved.model_copy(update={"test": "none"})
-    splits = evaluation.splits or (DEFAULT_FOLDS if scheme == "k_fold" else default_splits)
+@dataclass(frozen=True)
+class Division:
+    """The items for development and those for the test. Any others are in neither."""
+
+    pool: Indices
+    test: Indices
+    setting: TestSetting
+    """`evaluation.test`, settled."""
+
+
+def check_provided(evaluation: Evaluation, dataset: Dataset) -> None:
+    if not dataset.folds:
+        raise InputError(f"evaluation.scheme is provided, but {dataset.path} has no folds. Update it with --splits.")
+    if set_in_vain := [key for key in evaluation.ignored() if getattr(evaluation, key) != getattr(Evaluation(), key)]:
+        raise InputError(
+            f"{dataset.path} came with its own folds, so evaluation.{set_in_vain[0]} has no effect. "
+            "Remove it (for splits: --set evaluation.splits=null), or choose another evaluation.scheme."
+        )
+    if evaluation.nested:
+        raise InputError("evaluation.nested makes its own folds. Set evaluation.scheme to repeated_holdout or k_fold.")
+
+
+def number_of_splits(evaluation: Evaluation, dataset: Dataset, pool: Indices, default: int | None) -> int:
+    splits = evaluation.splits or (DEFAULT_FOLDS if evaluation.scheme == "k_fold" else default)
     if splits is None:
-        held_out = evaluation.validation * _rarest_class(dataset, _pool(dataset, _test_part(dataset, resolved)))
-        splits = 1 if held_out >= ENOUGH_OF_A_CLASS else _parts_that_cover(evaluation.validation)
-    if scheme == "k_fold" and splits < 2:
+        held_out = evaluation.validation * rarest_class(dataset, pool)
+        return 1 if held_out >= ENOUGH_OF_A_CLASS else parts_that_cover(evaluation.validation)
+    if evaluation.scheme == "k_fold" and splits < 2:
         raise InputError("evaluation.splits is 1, and k_fold needs at least 2.")
-    return resolved.model_copy(update={"splits": splits})
+    return splits
 
 
 def resolve_scheme(evaluation: Evaluation, dataset: Dataset) -> str:
@@ -55,15 +64,11 @@ def resolve_scheme(evaluation: Evaluation, dataset: Dataset) -> str:
 
 
 def own_test_part(dataset: Dataset) -> Indices:
-    return dataset.folds[0].test if dataset.folds else _NOTHING
+    return dataset.folds[0].test if dataset.folds else NOBODY
 
 
-def make_folds(dataset: Dataset, evaluation: Evaluation, seed: int, *, whole_rounds: bool = True) -> list[Fold]:
-    """One fold per split, for a resolved evaluation. No label of a test part that came with the data has any say."""
-    if evaluation.scheme == "provided":
-        return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
-    test = _test_part(dataset, evaluation)
-    return split_pool(dataset, _pool(dataset, test), test, evaluation, seed, whole_rounds=whole_rounds)
+def provided_folds(dataset: Dataset, evaluation: Evaluation, seed: int) -> list[Fold]:
+    return [_with_validation(dataset, fold, evaluation, seed, number) for number, fold in enumerate(dataset.folds)]
 
 
 def split_pool(
@@ -75,7 +80,7 @@ def split_pool(
     """
     assert evaluation.splits is not None
     share = 1 / evaluation.splits if evaluation.scheme == "k_fold" else evaluation.validation
-    rounds = (_windows(dataset, pool, share, evaluation, seed, _VALIDATION_STREAM, turn) for turn in itertools.count())
+    rounds = (windows(dataset, pool, share, evaluation, seed, _VALIDATION_STREAM, turn) for turn in itertools.count())
     if not whole_rounds and evaluation.group_by != "site":
         rounds = (itertools.islice(parts, int(1 / share + 1e-9)) for parts in rounds)
     held_out = itertools.islice(itertools.chain.from_iterable(rounds), evaluation.splits)
@@ -85,7 +90,7 @@ def split_pool(
 def outer_parts(dataset: Dataset, pool: Indices, evaluation: Evaluation, seed: int) -> list[Indices]:
     """The held-out parts of nested cross-validation."""
     assert evaluation.nested is not None
-    return list(_windows(dataset, pool, 1 / evaluation.nested, evaluation, seed, _OUTER_STREAM))
+    return list(windows(dataset, pool, 1 / evaluation.nested, evaluation, seed, _OUTER_STREAM))
 
 
 def blocks(splits: int, at_least: int = 1) -> list[int]:
@@ -114,29 +119,8 @@ def folds_hash(folds: list[Fold]) -> str:
     return xxhash.xxh3_64_hexdigest(repr(parts).encode())
 
 
-def _is_worth_sealing(dataset: Dataset, sealing: Evaluation) -> bool:
-    if SEALED_SHARE * _rarest_class(dataset, np.arange(len(dataset))) < ENOUGH_OF_A_CLASS:
-        return False
-    if sealing.group_by != "site":
-        return True
-    # One hospital says nothing of how hospitals differ.
-    sites = dataset.stated_sites
-    return SEALED_SHARE * len(set(sites)) >= 2 and len(set(sites[_test_part(dataset, sealing)])) >= 2
-
-
-def _test_part(dataset: Dataset, evaluation: Evaluation) -> Indices:
-    own = own_test_part(dataset)
-    if len(own) and isinstance(evaluation.test, float):
-        raise InputError(f"evaluation.test is {evaluation.test}, but {dataset.path} has its own test part. Use auto.")
-    if len(own) and (evaluation.test == "auto" or share_test(dataset.folds)):
-        return own
-    if not isinstance(evaluation.test, float):
-        return _NOTHING
-    # Not from the seed: a sibling search with another seed would tune on this one's test patients.
-    return next(_windows(dataset, np.arange(len(dataset)), evaluation.test, evaluation, 0, _TEST_STREAM))
-
-
-def _pool(dataset: Dataset, test: Indices) -> Indices:
+def pool_beside(dataset: Dataset, test: Indices) -> Indices:
+    """The items that are left for development."""
     has_own_parts = len(dataset.folds) == 1
     pool = np.union1d(dataset.folds[0].train, dataset.folds[0].validation) if has_own_parts else np.arange(len(dataset))
     # By patient: --drop-leaked leaves some of a test patient's slides in no part.
@@ -148,24 +132,22 @@ def patients_by_class(dataset: Dataset, items: Indices) -> list[int]:
     return [len(set(patients[labels == label])) for label in range(len(dataset.classes))]
 
 
-def _rarest_class(dataset: Dataset, items: Indices) -> int:
+def rarest_class(dataset: Dataset, items: Indices) -> int:
     return min(patients_by_class(dataset, items))
 
 
-def _parts_that_cover(share: float) -> int:
+def parts_that_cover(share: float) -> int:
     return math.ceil(1 / share - 1e-9)
 
 
 def _with_validation(dataset: Dataset, fold: Fold, evaluation: Evaluation, seed: int, number: int) -> Fold:
     if len(fold.validation):
         return fold
-    validation = next(
-        _windows(dataset, fold.train, evaluation.validation, evaluation, seed, _VALIDATION_STREAM, number)
-    )
+    validation = next(windows(dataset, fold.train, evaluation.validation, evaluation, seed, _VALIDATION_STREAM, number))
     return Fold(np.setdiff1d(fold.train, validation), validation, fold.test)
 
 
-def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int) -> Iterator[Indices]:
+def windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluation, *seed: int) -> Iterator[Indices]:
     """Parts that cover the pool, each holding `share` of it. A last one that falls short is filled from the first."""
     labels, patients = dataset.labels[pool], dataset.patients[pool]
     if evaluation.group_by == "site":
@@ -173,15 +155,15 @@ def _windows(dataset: Dataset, pool: Indices, share: float, evaluation: Evaluati
     _check_class_sizes(dataset, pool, share)
     positions = stratified_positions(labels, patients, *seed)
     window, next_lap = (positions / share).astype(int), ((positions + 1) / share).astype(int)
-    return (pool[(window == number) | (next_lap == number)] for number in range(_parts_that_cover(share)))
+    return (pool[(window == number) | (next_lap == number)] for number in range(parts_that_cover(share)))
 
 
 def _check_class_sizes(dataset: Dataset, pool: Indices, share: float) -> None:
-    needed = _parts_that_cover(share)
+    needed = parts_that_cover(share)
     sizes = dict(zip(dataset.classes, patients_by_class(dataset, pool), strict=True))
     problems = [
         f"Class {name!r} has {size} patient(s) to split, and holding out {share:.0%} needs at least {needed}. "
-        "Leave the class out with --classes when ingesting, or hold out a larger share."
+        "Name the others with `search --classes`, or hold out a larger share."
         for name, size in sizes.items()
         if size < needed
     ]
@@ -194,7 +176,7 @@ def _site_parts(dataset: Dataset, pool: Indices, count: int, *seed: int) -> list
 
     labels, patients, sites = dataset.labels[pool], dataset.patients[pool], dataset.stated_sites[pool]
     if "" in sites:
-        raise InputError(f"evaluation.group_by is site, but {dataset.path} lacks sites. Ingest it with --site-column.")
+        raise InputError(f"evaluation.group_by is site, but {dataset.path} lacks sites. Update it with --site-column.")
     if len(set(zip(patients, sites, strict=True))) > len(set(patients)):
         raise InputError("Sites cannot be held out: a patient has items from two sites. Give each patient one site.")
     _check_class_sizes(dataset, pool, 1 / count)

@@ -18,7 +18,7 @@ from .findings import Findings
 from .study_file import read_trials
 
 if TYPE_CHECKING:
-    from ...data_io.dataset import Fold
+    from ...data_io.dataset import Dataset, Fold
     from ..stats.predictions import Cases, Predictions
     from ..stats.scoring import Scoring
 
@@ -68,6 +68,9 @@ class Description:
     """Whether the search runs without TPE and racing for that reason."""
     began_in_format_1: bool = False
     """Such a run resumes under that format's defaults."""
+    target: str | None = None
+    """None in format 1, whose datasets had one."""
+    dataset_version: int = 1
 
     @property
     def fingerprints(self) -> set[str]:
@@ -134,6 +137,20 @@ class Run:
         table = self._items
         columns = [np.array(table[name].to_pylist()) for name in table.column_names if name.startswith("split_")]
         return [Fold(*(np.flatnonzero(column == part) for part in SIDES)) for column in columns]
+
+    def as_searched(self, dataset: "Dataset") -> "Dataset | None":
+        """The version of `dataset` that this run searched, narrowed to its target. None if it has no such version."""
+        about = self.description
+        return dataset.as_it_was(about.fingerprints, about.target, about.space.get("classes"))
+
+    @cached_property
+    def marks(self) -> list[str]:
+        """What each item is known by in the dataset's record of the seal. Format 1 has only the patient."""
+        from ..planning.seal_log import patient_mark
+
+        if "marks" in self._items.column_names:
+            return self._items["marks"].to_pylist()
+        return list(map(patient_mark, self._items["patient"].to_pylist()))
 
     @cached_property
     def _items(self) -> pa.Table:

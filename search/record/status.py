@@ -53,6 +53,8 @@ class Status:
         return {
             **self.terms.as_json(),
             "dataset": self.description.dataset,
+            "dataset_version": self.description.dataset_version,
+            "target": self.description.target,
             "synthetic": self.description.synthetic,
             "objective": self.description.space["objective"],
             "trials": [_public(trial) for trial in self.trials],

@@ -30,6 +30,7 @@ from ...spaces.space import Space
 from ...spaces.yaml_file import dump_documents
 from ..logs import quiet_optuna
 from ..planning.plan import Plan
+from ..planning.seal_log import item_marks
 from ..planning.sites import site_auc
 from ..planning.splits import folds_hash, folds_overlap, searchable_items
 from ..privacy import without_password
@@ -61,10 +62,6 @@ def directions(space: Space) -> list[StudyDirection]:
     ]
 
 
-def began_in_format_1(out: Path) -> bool:
-    return (out / RUN_FILE).exists() and Run(out).description.began_in_format_1
-
-
 def check_resumable(out: Path, plan: Plan) -> Run | None:
     """The run to resume, or None if `out` is free. Refuses anything else."""
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
@@ -73,7 +70,8 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
         raise InputError(f"{out} exists and is not a run. Choose another --out.")
     run = Run(out)
     before, now = flatten(run.description.space), flatten(plan.space.document)
-    may_differ = {"trials"}
+    # The fingerprint covers what the last two decide.
+    may_differ = {"trials", "target", "classes"}
     if run.description.format_version == 1:
         # It stored these before they were settled. The splits' hash covers what they decide.
         unsettled = {"evaluation.test": ("auto",), "evaluation.group_by": ("patient", None)}
@@ -84,7 +82,9 @@ def check_resumable(out: Path, plan: Plan) -> Run | None:
         for key in before | now
         if key not in may_differ and before.get(key) != now.get(key)
     ]
-    if run.description.fingerprint != plan.dataset.fingerprint:
+    if run.description.target not in (None, plan.dataset.target_name):
+        changes = [f"its target is {run.description.target}, not {plan.dataset.target_name}"]
+    elif run.description.fingerprint != plan.dataset.fingerprint:
         changes.insert(
             0,
             f"the dataset was {run.description.dataset} with fingerprint {run.description.fingerprint}, "
@@ -190,6 +190,8 @@ def _create(out: Path, plan: Plan, name: str) -> None:
         site_signal={"site_auc": auc_of_sites} if auc_of_sites else None,
         patients_known=dataset.has_patients,
         folds_overlap=folds_overlap(plan.folds),
+        target=dataset.target_name,
+        dataset_version=dataset.version,
     )
     if out.is_dir():
         # An empty folder made in advance; this fails on any other.
@@ -220,6 +222,7 @@ def _splits_table(plan: Plan) -> pa.Table:
         "patient": pa.array(dataset.patients),
         "site": pa.array(dataset.stated_sites),
         "label": pa.array(np.array(dataset.classes)[dataset.labels], mask=sealed),
+        "marks": pa.array(item_marks(dataset)),
     }
     for number, fold in enumerate(plan.folds):
         parts = np.full(len(dataset), None)

@@ -63,4 +63,4 @@ def _sections(run: Run, status: Status, dataset: Dataset | None, reruns: Sequenc
     if dataset and dataset.kind == "bags":
         yield distances_section(run, dataset)
     if best or reruns:
-        yield from rerun_sections(reruns, run.description.classes)
+        yield from rerun_sections(reruns, run, dataset)

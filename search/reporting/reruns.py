@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...data_io.atomic_files import read_versioned
+from ...data_io.dataset import Dataset
 from ...data_io.errors import InputError, counted
 from ...data_io.table_file import read_arrow
 from ..inference.final_folder import FEATURES_FILE, FINAL_FORMAT, METRICS_FILE
+from ..planning.seal_log import times_scored
+from ..record.read import Run
 from ..record.status import Status
 from ..terms import Terms
 from .content import Picture, ReportTable, Section, TableRows
@@ -36,7 +39,7 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
     reruns = []
     for number, file in enumerate(files, start=1):
         metrics = read_versioned(file, FINAL_FORMAT)
-        if metrics["fingerprint"] not in status.description.fingerprints:
+        if status.description.fingerprints.isdisjoint([metrics["fingerprint"], metrics.get("search_fingerprint")]):
             raise InputError(f"{final} was trained on another dataset than {status.path}. Give a rerun of this search.")
         name = _name(metrics, status) or f"config {number} (not from this search)"
         # Format 1 does not state them, and scored as its search did.
@@ -45,15 +48,17 @@ def read_reruns(final: Path, status: Status) -> list[Rerun]:
     return reruns
 
 
-def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[Section]:
+def rerun_sections(reruns: Sequence[Rerun], run: Run, dataset: Dataset | None) -> Iterator[Section]:
+    classes, scorings = run.description.classes, _scorings(reruns, run, dataset)
     if not reruns:
         yield Section(
             "Test scores",
             "No score above comes from a test part. Export the winner, rerun it, and write this report again "
-            "with --final and the rerun's folder. That adds its test scores and a t-SNE of its features.",
+            "with --final and the rerun's folder. That adds its test scores and a t-SNE of its features." + scorings,
         )
         return
-    yield _test_section(reruns)
+    section = _test_section(reruns)
+    yield replace(section, text=section.text + scorings)
     pictures = [drawn for rerun in reruns if (drawn := _tsne(rerun, classes))]
     text = "After figure 5 of the multi-scale paper. Good features keep the classes apart."
     yield Section(
@@ -61,6 +66,18 @@ def rerun_sections(reruns: Sequence[Rerun], classes: Sequence[str]) -> Iterator[
         text if pictures else "The rerun's features are too few or too alike for a t-SNE.",
         pictures,
     )
+
+
+def _scorings(reruns: Sequence[Rerun], run: Run, dataset: Dataset | None) -> str:
+    """A sentence to append. The dataset's record also knows of reruns that came after these."""
+    counts = [rerun.metrics.get("times_test_scored", 1) for rerun in reruns if "test" in rerun.metrics]
+    if dataset and len(test := np.concatenate([fold.test for fold in run.folds])):
+        counts.append(times_scored(dataset, test))
+    if not counts:
+        return ""
+    times = max(counts)
+    caution = " State that with the score: the best of several is optimistic." if times > 1 else ""
+    return f" The test part has been scored {counted(times, 'time')} for this target.{caution}"
 
 
 def _name(metrics: dict[str, Any], status: Status) -> str | None:

@@ -68,12 +68,12 @@ def _winners_dataset(run: Run, best: Trial | None) -> Dataset | None:
 
 def _searched_dataset(run: Run, data: Dataset | Path | str) -> Dataset:
     dataset = data if isinstance(data, Dataset) else Dataset(data)
-    if dataset.fingerprint not in run.description.fingerprints:
+    if (searched := run.as_searched(dataset)) is None:
         raise InputError(
             f"{run.path} searched a dataset with fingerprint {run.description.fingerprint}, and "
-            f"{dataset.path} has {dataset.fingerprint}. Give the same dataset, or leave out --data."
+            f"no version of {dataset.path} has that. Give the same dataset, or leave out --data."
         )
-    return dataset
+    return searched
 
 
 @contextmanager

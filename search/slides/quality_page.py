@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from ...data_io.folders import mark
 from .extract import NoTissueError, SlideFacts
 from .extractor import Extractor
 from .gallery import Figure, file_names, write_gallery
@@ -21,6 +22,8 @@ def remove_page(folder: Path) -> None:
 
 def write_page(extractor: Extractor, folder: Path) -> None:
     (folder / _THUMBNAILS).mkdir(exist_ok=True)
+    # So that they are never taken for slides.
+    mark(folder / _THUMBNAILS, _THUMBNAILS)
     slides, figures = sorted(extractor.outcomes), []
     for slide, name in zip(slides, file_names(slides), strict=True):
         outcome, picture = extractor.outcomes[slide], f"{_THUMBNAILS}/{name}.jpg"

@@ -47,6 +47,8 @@ def dry_run(
     out: Path | str,
     *,
     trials: int | None = None,
+    target: str | None = None,
+    classes: str | Sequence[str] | None = None,
     positive: str | None = None,
     overrides: Sequence[str] = (),
     parallel: int | None = None,
@@ -58,7 +60,11 @@ def dry_run(
     """Make every check that `search` makes, and time a few training steps. Writes nothing."""
     chosen_tracking_uri(tracking_uri)
     plan = checked_plan(
-        space, data, Path(out), as_overrides(overrides, trials, positive), ResourceRequest(parallel, cpus, gpus)
+        space,
+        data,
+        Path(out),
+        as_overrides(overrides, trials, target, classes, positive),
+        ResourceRequest(parallel, cpus, gpus),
     )
     run = check_resumable(Path(out), plan)
     finished = count_finished(run.trials()) if run else 0

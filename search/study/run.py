@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
+from ...data_io.classes import as_names
+from ...data_io.dataset import Dataset
 from ...spaces.loading import SpaceSource
+from ...spaces.space import Space
 from ..compute.assignment import Assignment
 from ..compute.choice import choose_executor
 from ..compute.executor import Executor
@@ -16,12 +19,13 @@ from ..logs import logging_to
 from ..planning.datasets import Data, open_datasets, space_over
 from ..planning.plan import Plan, make_plan
 from ..planning.resources import ResourceRequest
+from ..planning.splits import Division, searchable_items
 from ..privacy import keep_private
 from ..record.findings import Findings
-from ..record.read import LOG_FILE, Run
+from ..record.read import LOG_FILE, RUN_FILE, Run
 from ..record.refresh import refresh_findings, store_findings
 from ..record.status import Status, status
-from ..record.write import began_in_format_1, check_resumable, open_recorder
+from ..record.write import check_resumable, open_recorder
 from ..terms import Terms
 from ..tracking.mirror import Mirror
 from ..tracking.store import chosen_tracking_uri
@@ -52,6 +56,8 @@ def search(
     out: Path | str,
     *,
     trials: int | None = None,
+    target: str | None = None,
+    classes: str | Sequence[str] | None = None,
     positive: str | None = None,
     time_budget: timedelta | None = None,
     overrides: Sequence[str] = (),
@@ -66,9 +72,10 @@ def search(
     """Search `space` (a file, a bundled name or a mapping) on the dataset `data`, recording into `out`.
 
     Calling it again resumes the search, and a larger `trials` extends it. Trials that `time_budget` cuts
-    short start again on a resume. `positive` names one of two classes. `overrides` read `key.path=value`.
-    Several datasets of the same slides
-    are one more parameter. `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
+    short start again on a resume, which keeps to the dataset's version that the search began with. `target` names a
+    column, `classes` some of its classes, and `positive` one of two. `overrides` read `key.path=value`. Several
+    datasets of the same slides are one more parameter.
+    `parallel` caps the trials that run at once, and `cpus` and `gpus` set what each gets.
     `address` names a Ray cluster and `tracking_uri` an MLflow store; both default to private ones on this machine.
     `local` trains in this process, one trial at a time and without Ray.
     """
@@ -76,15 +83,25 @@ def search(
     out = Path(out).resolve()
     tracking_uri = chosen_tracking_uri(tracking_uri)
     plan = checked_plan(
-        space, data, out, as_overrides(overrides, trials, positive), ResourceRequest(parallel, cpus, gpus)
+        space,
+        data,
+        out,
+        as_overrides(overrides, trials, target, classes, positive),
+        ResourceRequest(parallel, cpus, gpus),
     )
     with choose_executor(address, local) as executor:
         return _Search(executor, tracking_uri, out.parent, deadline, on_update).run(plan, out, out.name)
 
 
-def as_overrides(overrides: Sequence[str], trials: int | None, positive: str | None) -> list[str]:
+def as_overrides(
+    overrides: Sequence[str],
+    trials: int | None,
+    target: str | None,
+    classes: str | Sequence[str] | None,
+    positive: str | None,
+) -> list[str]:
     """The options that stand for a key of the space, after those of `--set`."""
-    options = {"trials": trials, "positive": positive}
+    options = {"trials": trials, "target": target, "classes": classes and as_names(classes), "positive": positive}
     given = {key: value for key, value in options.items() if value is not None}
     return [*overrides, *(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items())]
 
@@ -93,12 +110,31 @@ def checked_plan(space: SpaceSource, data: Data, out: Path, overrides: Sequence[
     """Everything that can refuse a search, the quickest checks first. Writes nothing."""
     keep_private()
     datasets = open_datasets(data)
-    plan = make_plan(
-        space_over(list(datasets), space, overrides), datasets, request, began_in_format_1=began_in_format_1(out)
+    loaded = space_over(list(datasets), space, overrides)
+    plan = (
+        _resumed_plan(Run(out), loaded, datasets, request)
+        if (out / RUN_FILE).exists()
+        else make_plan(loaded, datasets, request)
     )
     check_resumable(out, plan)
     plan.prepare()
     return plan
+
+
+def _resumed_plan(run: Run, space: Space, datasets: dict[str, Dataset], request: ResourceRequest) -> Plan:
+    """On the run's own version of the data and its own test part, whatever has happened to the dataset since."""
+    about, settings = run.description, space.settings
+    target, classes = settings.target or about.target, settings.classes or about.space.get("classes")
+    found = {name: one.as_it_was(about.fingerprints, target, classes) for name, one in datasets.items()}
+    searched = {name: found[name] or one.for_target(target, classes) for name, one in datasets.items()}
+    earlier = Division(searchable_items(run.folds), run.folds[0].test, about.space["evaluation"].get("test", "auto"))
+    return make_plan(
+        space,
+        searched,
+        request,
+        began_in_format_1=about.began_in_format_1,
+        earlier=earlier if all(found.values()) else None,
+    )
 
 
 @dataclass
@@ -114,6 +150,8 @@ class _Search:
     def run(self, plan: Plan, out: Path, name: str, *, inner: bool = False) -> Status:
         needs = plan.needs
         self.executor.check(needs)
+        if not inner:
+            plan.enter_in_seal_log()
         with open_recorder(out, plan, name, self.tracking_uri) as recorder, logging_to(out / LOG_FILE):
             run = recorder.run
             mirror = Mirror(run, self.tracking_uri or run.description.tracking_uri, self.store_folder)
@@ -128,7 +166,7 @@ class _Search:
             finally:
                 behind = mirror.close([])
         notes = [f"MLflow is behind the record ({behind}). Repeat the command to let it catch up."] if behind else []
-        return status(out, notes)
+        return status(out, notes + plan.notes)
 
     def _check_winner(self, plan: Plan, run: Run, findings: Findings) -> None:
         if findings.sites and findings.sites.is_pending:

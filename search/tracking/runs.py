@@ -102,7 +102,7 @@ class MlflowView:
     def _open(self, key: str | None, name: str, started: float, tags: dict[str, str]) -> str:
         if key not in self._ids:
             tags = tags | {SEARCH_TAG: self._run.description.key, "search": self._run.description.name}
-            tags |= _scoring_tags(self._run.terms.as_columns())
+            tags |= _scoring_tags(self._run.terms.as_columns() | {"target": self._run.description.target})
             self._ids[key] = self._client.create_run(self._experiment, _milliseconds(started), tags, name).info.run_id
         return self._ids[key]
 
@@ -128,7 +128,9 @@ def show_rerun(
     """Log a rerun with its model. Returns the model's URI."""
     experiment = store.experiment(dataset.path.name, dataset.fingerprint, dataset.synthetic)
     run_id = store.client.create_run(
-        experiment, tags={"state": "rerun"} | _scoring_tags(results), run_name=name
+        experiment,
+        tags={"state": "deployment" if results["for_deployment"] else "rerun"} | _scoring_tags(results),
+        run_name=name,
     ).info.run_id
     metrics = [(f"{part}_{key}", value, 0) for part in SCORED_PARTS for key, value in results.get(part, {}).items()]
     _log(store.client, run_id, metrics, recipe_columns(recipe), time.time())
@@ -138,7 +140,7 @@ def show_rerun(
 
 
 def _scoring_tags(columns: Mapping[str, Any]) -> dict[str, str]:
-    return {key: columns[key] for key in ("level", "positive") if columns[key]}
+    return {key: columns[key] for key in ("level", "positive", "target") if columns[key]}
 
 
 def _log(

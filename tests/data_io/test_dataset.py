@@ -32,7 +32,7 @@ def run_python(code):
 
 
 def test_arrays_are_views_of_the_mapping(dataset):
-    whole = np.frombuffer(dataset._arrays.mapping, np.uint8)
+    whole = np.frombuffer(dataset._mapped("data.arrow", 0).mapping, np.uint8)
     for number, bag in enumerate(BAGS):
         array = dataset.array(number)
         np.testing.assert_array_equal(array, bag)
@@ -82,7 +82,7 @@ def test_a_folder_that_appears_meanwhile_is_kept(tmp_path):
 
 
 def test_a_newer_format_is_refused(dataset):
-    (dataset.path / "dataset.json").write_text('{"format_version": 2}')
+    (dataset.path / "dataset.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="Upgrade histotune"):
         Dataset(dataset.path)
 

@@ -49,10 +49,9 @@ def test_a_workbook_with_a_cover_sheet(cohort):
 def test_what_is_left_out_is_listed(shop):
     shop.bags("a", "b", "c", "d", "e", "f", "007")
     dataset = shop.ingest("slide,label\na,1\nb,1.0\nc,0\nd,NA\ne,\nf,2\n7,1\n", classes=["1", "0"])
-    assert (dataset.classes, dataset.labels.tolist()) == (("1", "0"), [0, 0, 1])
+    assert (dataset.ids, dataset.for_target().ids) == (list("abcde"), list("abc"))
+    assert (dataset.classes, dataset.for_target().labels.tolist()) == (("1", "0"), [0, 0, 1])
     assert {entry.id: entry.reason for entry in dataset.skipped} == {
-        "d": "no label",
-        "e": "no label",
         "f": "not in --classes",
         "7": "a row without a file",
         "007": "a file without a row",
@@ -66,7 +65,8 @@ def test_what_is_left_out_is_listed(shop):
     ("table", "options", "parts"),
     [
         ("slide_id,label\nx,a\ny,b\n", {}, ["x, y", "s1, s2", "--id-column"]),
-        ("slide_id,grade,stage\ns1,a,c\ns2,b,d\n", {}, ["grade", "stage", "--label-column"]),
+        ("slide_id,grade,stage\ns1,a,c\ns2,b,d\n", {"classes": "a"}, ["grade", "stage", "--label-column"]),
+        ("slide_id,grade,stage\ns1,a,c\ns2,b,d\n", {"label_column": ["grade", "stage"]}, ["2 times", "--target"]),
         ("slide_id,filename,label\ns1,s2,a\ns2,s1,b\n", {}, ["slide_id", "filename", "--id-column"]),
         ("slide_id,label\ns1,a\ns2,b\ns1.svs,b\n", {}, ["s1 has more than one label", "line 2", "line 4"]),
         ("slide_id,label,label\ns1,a,b\ns2,b,a\n", {}, ["several columns called 'label'"]),
@@ -93,7 +93,7 @@ def test_a_table_past_the_limit_is_refused_unread(shop):
 def test_a_table_without_a_header_keeps_its_first_row(shop):
     shop.bags("s1", "s2")
     table = "s1,Tumor,Macro\ns2,Normal,None\n"
-    assert "--label-column" in shop.refusal(table)
+    assert labels_of(shop.ingest(table).for_target("2")) == {"s1": "Tumor", "s2": "Normal"}
     assert labels_of(shop.ingest(table, label_column="3")) == {"s1": "Macro", "s2": "None"}
     assert labels_of(shop.ingest("s1,control\ns2,case\n")) == {"s1": "control", "s2": "case"}
 

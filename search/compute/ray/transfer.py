@@ -12,6 +12,7 @@ from typing import Any, Self, override
 import xxhash
 from filelock import FileLock
 
+from ....data_io.versions import lasting_files
 from ..assignment import SharedPath
 from .nodes import on_node
 
@@ -34,7 +35,7 @@ class _File:
 
 @dataclass(frozen=True)
 class TransferredPath(SharedPath):
-    """A file, or a folder of files, on the driver's node, with what another node needs to recognise or fetch it."""
+    """A file, or a dataset's folder, on the driver's node, with what another node needs to recognise or fetch it."""
 
     files: tuple[_File, ...]
     hashes: tuple[str, ...]
@@ -45,7 +46,7 @@ class TransferredPath(SharedPath):
         """Needs a Ray session."""
         import ray
 
-        paths = sorted(one for one in path.iterdir() if one.is_file()) if path.is_dir() else [path]
+        paths = lasting_files(path) if path.is_dir() else [path]
         files = tuple(map(_File.at, paths))
         return cls(path, files, tuple(map(_hash, files)), ray.get_runtime_context().get_node_id())
 
@@ -67,6 +68,16 @@ class TransferredPath(SharedPath):
             for file, expected in zip(self.files, self.hashes, strict=True):
                 copy = draft / file.path.relative_to(self.path.parent)
                 copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.unlink(missing_ok=True)
+                # The copy of an earlier version of a dataset has most of its files.
+                earlier = (
+                    one
+                    for one in folder.parent.glob(f"{'?' * len(folder.name)}/*/{file.path.name}")
+                    if one.stat().st_size == file.size
+                )
+                if twin := next((one for one in earlier if _hash(_File.at(one)) == expected), None):
+                    copy.hardlink_to(twin)
+                    continue
                 with copy.open("wb") as sink:
                     sink.writelines(self._pieces(file))
                 if _hash(_File.at(copy)) != expected:

@@ -1,0 +1,36 @@
+"""How a dataset's cohort was read, so that an update reads its tables and names alike."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+FOLDER_TARGET = "label"
+"""The name of a target that came from no table."""
+_COLUMN_IN_NOTE = re.compile(r"""(id|label|patient|site) from ('(?:[^'\\]|\\.)*'|"[^"]*")""")
+
+
+@dataclass(frozen=True)
+class CohortRules:
+    target: str | None = None
+    """The column that a search takes unless it names another."""
+    columns: list[str] = field(default_factory=list)
+    """Those whose values are stored."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """The table's `id`, `patient` and `site` columns. Empty if there was no table."""
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    """By column: what --classes chose."""
+    patient_pattern: str | None = None
+    rows_are_patients: bool = False
+    splits_in_table: bool = False
+    drop_leaked: bool = False
+    test_sites: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_format_1(cls, has_labels: bool, notes: Sequence[str]) -> Self:
+        """It named the table's columns only in a note."""
+        note = next((note for note in notes if note.startswith("Columns: ")), "")
+        roles = {role: ast.literal_eval(name) for role, name in _COLUMN_IN_NOTE.findall(note)}
+        target = roles.pop("label", FOLDER_TARGET) if has_labels else None
+        return cls(target, [target] if target else [], roles)
