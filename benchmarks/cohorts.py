@@ -33,7 +33,7 @@ def organ_dataset(work, organ, target):
     path, source = Path(work, f"{organ}-{target}"), Path(os.environ["HISTOTUNE_DATA"], "tcga", organ)
     if not path.exists():
         ingest_features(source / "features", path, labels=source / "clinical.csv", label_column=target)
-    return Dataset(path)
+    return Dataset(path).for_target()
 
 
 def stretched(lung, path, slides=300):

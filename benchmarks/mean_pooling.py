@@ -19,7 +19,7 @@ from histotune.search.record.read import Run
 
 def main(path):
     run = Run(path)
-    dataset = Dataset(run.description.dataset)
+    dataset = run.as_searched(Dataset(run.description.dataset))
     means, labels = np.array([dataset.array(item).mean(axis=0) for item in range(len(dataset))]), dataset.labels
     for name, steps in {"raw": [], "standardised": [StandardScaler()]}.items():
         scores = []

@@ -34,6 +34,7 @@ _ENCODINGS = (
     "cp932",
     "gb18030",
 )
+_DELIMITERS = ",;\t|"
 _SNIFFED_CHARACTERS = 32_000
 
 Line = tuple[int, list[str]]
@@ -69,8 +70,6 @@ def read_sheets(path: TableSource) -> list[Sheet]:
     """A workbook's visible sheets, or a text file or a DataFrame as one sheet."""
     if isinstance(path, Frame):
         return [_frame_sheet(path)]
-    import clevercsv  # Slow to import, and predictions seldom read a table.
-
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     limit = MAX_WORKBOOK_MB if is_workbook else MAX_TEXT_MB
     if not path.is_file():
@@ -79,7 +78,7 @@ def read_sheets(path: TableSource) -> list[Sheet]:
         raise InputError(f"{path} is larger than the {limit} MB that such a table may have. Export less of it.")
     try:
         return _workbook_sheets(path) if is_workbook else [_text_sheet(path)]
-    except (OSError, UnicodeError, CalamineError, clevercsv.Error) as error:
+    except (OSError, UnicodeError, CalamineError, csv.Error) as error:
         raise InputError(f"{path} cannot be read as a table ({error}). Save it as CSV in UTF-8.") from error
 
 
@@ -137,18 +136,29 @@ def _cell_text(cell: object) -> str:
 
 def _text_sheet(path: Path) -> Sheet:
     import chardet
-    import clevercsv
 
     content = path.read_bytes()
     encoding = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not text. Give a CSV or TSV file, or a workbook named .xlsx or .xls.")
     text = content.decode(encoding)
-    dialect = clevercsv.Detector().detect(text[:_SNIFFED_CHARACTERS], delimiters=",;\t|")
-    delimiter, quote = (dialect.delimiter, dialect.quotechar) if dialect else (None, None)
+    delimiter, quote = _dialect(text[:_SNIFFED_CHARACTERS])
     certain = encoding.lower().startswith(("utf", "ascii"))
     note = None if certain else f"{path.name} is not UTF-8 and was read as {encoding}: check its accents."
     return Sheet(_filled(_parse(path, text, delimiter or ",", quote or '"')), note)
+
+
+def _dialect(sample: str) -> tuple[str | None, str | None]:
+    """The detector takes a fifth of a second to import, so it is asked only where there is a choice."""
+    if len(found := [mark for mark in _DELIMITERS if mark in sample]) == 1 and "'" not in sample:
+        return found[0], None
+    import clevercsv
+
+    try:
+        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+    except clevercsv.Error as error:
+        raise csv.Error(str(error)) from error
+    return (dialect.delimiter, dialect.quotechar) if dialect else (None, None)
 
 
 def _parse(path: TableSource, text: str, delimiter: str, quote: str) -> Iterator[Line]:

@@ -119,9 +119,12 @@ def choose_id_column(table: Table, option: str | None, index: IdIndex) -> str:
 
 def holds_sides(table: Table, column: str) -> bool:
     """Whether the column has several of train, val and test, and nothing else."""
-    values = {row.value(column) for row in table.rows}
-    sides = {SIDE_NAMES.get(column_key(value)) for value in values if value}
-    return len(sides) > 1 and None not in sides
+    sides = set()
+    for value in filter(None, (row.value(column) for row in table.rows)):
+        sides.add(SIDE_NAMES.get(column_key(value)))
+        if None in sides:
+            return False
+    return len(sides) > 1
 
 
 def _rivals(table: Table, chosen: str, columns: list[str], index: IdIndex) -> list[str]:

@@ -73,8 +73,7 @@ def annotate(
 def _annotation(item: str, rows: list[Row], columns: Columns, kept: Mapping[str, str], log: ImportLog) -> Annotation:
     if len(rows) == 1:
         (row,) = rows
-        values = {name: _whole(row.value(key)) for key, name in kept.items()}
-        return Annotation(values, _whole(row.value(columns.patient)), _whole(row.value(columns.site)))
+        return Annotation(row.values(kept), _whole(row.value(columns.patient)), _whole(row.value(columns.site)))
     _agreed(item, "label", rows, columns.label, class_key, log)
     return Annotation(
         {name: one_value(row.value(key) for row in rows) for key, name in kept.items()},

@@ -143,18 +143,17 @@ def _of_folders(
     if rules.roles:
         log.skipped += [Skipped(source.id, FILE_WITHOUT_ROW) for source in new]
         return Statements({}, {}, rules)
-    if not rules.columns:
-        if not has_class_folders(sources):
-            if new:
-                raise no_labels(sources)
-            return Statements({}, {}, rules)
-        rules = replace(rules, target=FOLDER_TARGET, columns=[FOLDER_TARGET])
-    # A stored item has changed its class only if its file has moved.
+    # A stored item has changed its class only if its file has moved. Format 1 did not record where that was.
     moved = [
-        one
-        for one in sources
-        if one.id not in known or one.path != stored.sources[one.id].path or not stored.rules.columns
+        source
+        for source in sources
+        if source.id not in known
+        or (source.path != (before := stored.sources[source.id]).path and (before.folders or not rules.columns))
     ]
+    if moved and not rules.columns:
+        if not has_class_folders(sources):
+            raise no_labels(sources)
+        rules, moved = replace(rules, target=FOLDER_TARGET, columns=[FOLDER_TARGET]), sources
     labels = folder_labels(moved)
     log.skipped += [Skipped(source.id, "no label") for source in new if source.id not in labels]
     return Statements({item: Annotation({FOLDER_TARGET: label}) for item, label in labels.items()}, {}, rules)

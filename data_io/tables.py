@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 from .cells import Line, TableSource, read_sheets
 from .errors import InputError, listing
-from .ids import clean_text, column_key
+from .ids import clean_text, column_key, whole_number
 
 _HEADER_WITHIN = 30
 _MISSING = re.compile(
@@ -30,6 +30,15 @@ class Row:
     def value(self, column: str | None) -> str | None:
         """The cell, unless it stands for a missing value. `None` does not: it is a class in Camelyon."""
         return _unless_missing(self.text(column))
+
+    def values(self, names: Mapping[str, str]) -> dict[str, str | None]:
+        """The values of the columns that `names` maps, under those names, with `1` for `1.0`."""
+        return {name: _plain_value(self.cells.get(column, "")) for column, name in names.items()}
+
+
+@lru_cache(maxsize=4096)
+def _plain_value(text: str) -> str | None:
+    return _unless_missing(text) and whole_number(text)
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ def file_of(version: int, name: str) -> str:
     return name if version == 1 else name.replace(".", f"-{version}.", 1)
 
 
+@cache
 def value_column(name: str) -> str:
     """Where the item table keeps a column of the user's table."""
     return f"table.{name}"

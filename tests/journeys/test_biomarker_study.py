@@ -46,7 +46,7 @@ def study(real_data, tmp_path_factory):
         **printed,
         validation=pd.read_csv(folder / "final/predictions-patients.csv"),
         external=pd.read_csv(folder / "external-risks-patients.csv").merge(
-            clinical[["patient", "msi"]].rename(columns={"msi": "label"})
+            clinical[["patient", "msi"]].dropna().rename(columns={"msi": "label"})
         ),
     )
 

@@ -66,7 +66,7 @@ def test_the_commands_print_a_plan_progress_and_the_next_step_but_no_library_cha
     assert "Time on this machine" in journey.planned
     assert {line[0] for line in journey.searched.stderr.splitlines()} == {"["}
     assert "[8/8 trials]" in journey.searched.stderr
-    assert journey.searched.stdout.startswith("run on data: 8 trials")
+    assert journey.searched.stdout.startswith("run on data, target label: 8 trials")
     assert "Next: histotune export runs/run" in journey.searched.stdout
 
 
@@ -83,7 +83,7 @@ def test_a_rerun_repeats_the_trial_and_scores_only_sealed_patients(journey):
     best = status(journey.folder / "runs/run").best
     assert journey.metrics["validation"] == pytest.approx(best.metrics, abs=1e-6)
     assert journey.metrics["by_seed"][0]["validation"] != journey.metrics["by_seed"][1]["validation"]
-    rows = rows_of(journey.final / "predictions.csv")
+    rows = rows_of(journey.final / "predictions-patients.csv")
     test, validation = ([row for row in rows if row["part"] == part] for part in ("test", "validation"))
     assert not {row["patient"] for row in test} & {row["patient"] for row in validation}
     assert journey.metrics["test"]["accuracy"] == pytest.approx(
@@ -161,10 +161,11 @@ def test_items_that_the_model_trained_on_are_refused(journey, tmp_path):
     assert evaluate(journey.final, colliding, ids_collide=True)["items"] == len(colliding)
 
 
-def test_a_rerun_refuses_other_data_other_splits_and_a_used_folder(journey, tmp_path):
+def test_a_rerun_refuses_replaced_data_other_splits_and_a_used_folder(journey, tmp_path):
     best = journey.folder / "best.yaml"
-    with pytest.raises(InputError, match="fingerprint"):
-        rerun(best, tmp_path / "final", data=external(tmp_path))
+    (tmp_path / "replaced.yaml").write_text(best.read_text().replace("fingerprint: ", "fingerprint: x"))
+    with pytest.raises(InputError, match=r"no version of .* --data"):
+        rerun(tmp_path / "replaced.yaml", tmp_path / "final")
     (tmp_path / "edited.yaml").write_text(best.read_text().replace("seed: 0", "seed: 1"))
     with pytest.raises(InputError, match="splits"):
         rerun(tmp_path / "edited.yaml", tmp_path / "final")

@@ -87,17 +87,20 @@ def test_files_are_used_in_place_or_copied_once_and_checked(tmp_path, monkeypatc
     monkeypatch.setattr("histotune.search.compute.ray.transfer._PIECE_BYTES", 1000)
     (folder := tmp_path / "data").mkdir()
     content = np.random.default_rng(0).bytes(7500)
-    (folder / "values").write_bytes(content)
+    (folder / "data.arrow").write_bytes(content)
     shared = TransferredPath.of(folder)
     assert shared.here() == folder
 
     # To this node the file now looks like another one of the same name.
-    os.utime(folder / "values", (0, 0))
+    os.utime(folder / "data.arrow", (0, 0))
     with pytest.raises(OSError, match="does not match its hash"):
         replace(shared, hashes=("0",)).here()
     copy = shared.here()
-    assert (copy != folder, (copy / "values").read_bytes()) == (True, content)
-    (folder / "values").unlink()
+    assert (copy != folder, (copy / "data.arrow").read_bytes()) == (True, content)
+    (folder / "data-2.arrow").write_bytes(content[:10])
+    grown = TransferredPath.of(folder)
+    (folder / "data.arrow").unlink()
+    assert (grown.here() / "data.arrow").samefile(copy / "data.arrow")
     assert shared.here() == copy
     assert list(copy.parents[1].glob("*/data")) == [copy]
 

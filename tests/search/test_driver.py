@@ -12,7 +12,9 @@ from histotune.search import SearchFailed, export, status
 from histotune.search.compute.assignment import Failure
 from histotune.search.compute.local import LocalExecutor
 from histotune.search.final.ensemble import Refit
+from histotune.search.final.plans import checked_rerun_plan
 from histotune.search.planning.plan import make_plan
+from histotune.search.planning.resources import ResourceRequest
 from histotune.search.record.read import Run
 from histotune.search.record.refresh import refresh_findings
 from histotune.search.record.write import open_recorder
@@ -155,7 +157,7 @@ def test_each_overlapping_fold_picks_its_winner_on_its_own_validation_part(space
             block = [Progress(k, 1, right[k] if k == good_fold else -right[k]) for k in range(2)]
             driver.receive(driver.start_next().number, block)
     export(tmp_path / "run", tmp_path / "best.yaml")
-    refit = Refit(make_plan(load_space(tmp_path / "best.yaml"), dataset), 1)
+    refit = Refit(checked_rerun_plan(load_space(tmp_path / "best.yaml"), dataset, ResourceRequest()), 1)
     tested = [job.config for job in refit.jobs(LocalExecutor()) if len(job.also_predict)]
     assert tested == [driver.trials[1].config, driver.trials[0].config]
     assert "folds overlap" in refit.notes[0]
@@ -165,20 +167,18 @@ def test_an_edited_export_is_kept_and_no_longer_stands_for_its_trial(space, bags
     run, best = search_locally(space, bags, tmp_path / "run", ["trials=2"]), tmp_path / "best.yaml"
     for _ in range(2):
         export(run.path, best)
-    assert Refit(make_plan(load_space(best), bags), 1).notes == []
+    assert Refit(checked_rerun_plan(load_space(best), bags, ResourceRequest()), 1).notes == []
     best.write_text(best.read_text().replace("epochs: 2", "epochs: 7"))
     with pytest.raises(InputError, match="unedited"):
         export(run.path, best)
-    refit = Refit(make_plan(load_space(best), bags), 1)
+    refit = Refit(checked_rerun_plan(load_space(best), bags, ResourceRequest()), 1)
     assert (refit.origin, "edited" in refit.notes[0]) == (None, True)
 
 
 def test_a_dataset_that_vanishes_costs_no_trial(space, make_bags, tmp_path):
     dataset = make_bags(seed=2)
-    dataset.verify()
-    dataset.path.rename(tmp_path / "unmounted")
     with pytest.raises(SearchFailed, match="resume"):
-        search_locally(space, dataset, tmp_path / "run")
+        search_locally(space, dataset, tmp_path / "run", on_update=lambda _: dataset.path.rename(tmp_path / "gone"))
     assert [trial.state for trial in Run(tmp_path / "run").trials()] == ["running"]
 
 

@@ -52,7 +52,7 @@ def test_another_magnification_is_refused_at_ingest_and_by_the_model(tmp_path):
 def stomach(real_data, tmp_path_factory):
     source = real_data / "tcga/stomach"
     out = tmp_path_factory.mktemp("stomach") / "data"
-    return ingest_features(source / "features", out, labels=source / "clinical.csv", label_column="msi")
+    return ingest_features(source / "features", out, labels=source / "clinical.csv", label_column="msi").for_target()
 
 
 def test_every_other_hospitals_slides_pass_even_one_at_a_time(stomach):

@@ -11,6 +11,7 @@ import pytest
 from commands import search_locally
 from slides.scans import GLASS, HAEMATOXYLIN, section, tissue, write_slide
 
+from histotune.data_io.dataset import Dataset
 from histotune.data_io.errors import InputError
 from histotune.data_io.sources import BadFileError
 from histotune.search import export, ingest_slides, predict, ray_session, rerun
@@ -96,16 +97,19 @@ def test_an_ingest_resumes_grows_and_loses_no_slide_to_a_bad_one(options, tmp_pa
     bags = [first.array(item).copy() for item in range(3)]
     assert not news and first.shapes[:, 0].tolist() == [144] * 3
     assert any("3 slides had too little tissue for 1,024 patches" in note for note in first.summary()["notes"])
-    assert len([*(out / "thumbnails").iterdir()]) == 3 and first.coordinates(0).patch_side == SIDE
+    assert len([*out.glob("thumbnails/*.jpg")]) == 3 and first.coordinates(0).patch_side == SIDE
 
     write_case(source / "3.tif", 3, mpp=None)
     (source / "cut.svs").touch()
     (labels := tmp_path / "labels.csv").write_text("slide,grade,um\n0,a,\n1,b,\n2,a,\n3,b,0.25\ncut,a,\n")
     grown = ingest(labels=labels, mpp="um", skip_bad=True)
-    assert news[0] == "3 of 5 slides were done before." and "has changed" in news[-1]
+    assert news[0] == "3 of 5 slides were done before." and "Added 1 slide: 3." in news[-1]
     assert grown.classes == ("a", "b") and [entry.id for entry in grown.skipped] == ["cut"]
     assert grown.coordinates(3).patch_side == 2 * SIDE
     assert all(np.array_equal(grown.array(item), bag) for item, bag in enumerate(bags))
+    assert (out / "data-2.arrow").stat().st_size < (out / "data.arrow").stat().st_size / 2
+    assert Dataset(out, 1).fingerprint == first.fingerprint
+    assert ingest(labels=labels, mpp="um", skip_bad=True).version == 2
 
     (source / "cut.svs").unlink()
     with pytest.raises(InputError, match=r"3.tif states no resolution.*--mpp"):
@@ -124,7 +128,8 @@ def test_first_labels_may_leave_out_a_slide(options, tmp_path):
         write_case(tmp_path / f"slides/{number}.tif", number)
     ingest_slides(tmp_path / "slides", tmp_path / "data", **options)
     (labels := tmp_path / "labels.csv").write_text("slide,grade\n0,a\n1,b\n2,NA\n")
-    assert list(ingest_slides(tmp_path / "slides", tmp_path / "data", labels=labels, **options).ids) == ["0", "1"]
+    labelled = ingest_slides(tmp_path / "slides", tmp_path / "data", labels=labels, **options)
+    assert (labelled.ids, labelled.for_target().ids) == (["0", "1", "2"], ["0", "1"])
 
 
 def test_all_mistakes_come_together_and_nothing_is_written(tmp_path):
