@@ -2,7 +2,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 override WORK := .bench
 BENCHMARKS := headline headline-paper trainer mil_precision mil_models sizes multiscale commands responses \
-	orchestration feeding ingest slides
+	orchestration feeding ingest update slides
 
 .PHONY: install demo test cluster-test lint bench lock
 

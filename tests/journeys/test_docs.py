@@ -110,6 +110,16 @@ def test_spaces_searching_final_models_and_the_report(here):
     assert "t-SNE of the features" in Path("runs/lung/report/report.html").read_text("utf-8")
 
 
+def test_a_whole_study(here):
+    table = pd.read_csv("labels.csv").rename(columns={"label": "msi"}).assign(stage="II")
+    table.to_csv("clinical.csv", index=False)
+    table.assign(stage="III").to_csv("corrected.csv", index=False)
+    Path("new-features").mkdir()
+    shutil.move(min(Path("features").iterdir()), "new-features")
+    run("docs/study.md")
+    assert (len(Dataset("data/stomach@1")), len(Dataset("data/stomach"))) == (23, 24)
+
+
 def test_slides(here):
     for number in range(11):
         write_slide(Path("scans" if number < 10 else "new-scans", f"{number}.tif"), section(256, 32, number), 0.345)
