@@ -45,6 +45,8 @@ def _listed_in_a_file(problems: Sequence[str]) -> str:
 
 
 def main() -> None:
+    # Labels and ids may have letters that the terminal's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     # A scheduler's SIGTERM cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Arrow's own allocator reserves a gigabyte of a job's memory limit.

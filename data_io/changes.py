@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .classes import DISAGREEMENT
+from .classes import DISAGREEMENT, is_respelling
 from .cohort import Cohort
 from .dataset import Dataset
 from .errors import counted, item_noun, listing
@@ -104,7 +104,7 @@ def _of_items(dataset: Dataset, rows: Sequence[ItemRow], cohort: Cohort) -> Iter
         yield from (
             Change(row["id"], what, values[item], row.get(column))
             for item, row in kept
-            if values[item] != row.get(column)
+            if not is_respelling(values[item], row.get(column))
         )
 
 

@@ -1,6 +1,7 @@
 """A column's values as classes: which spellings are one class, and in what order the classes come."""
 
 import csv
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from .errors import InputError, listing
 from .ids import clean_text, natural_order, whole_number
 
 MOST_CLASSES = 20
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 DISAGREEMENT = "\x1f"
 """Separates an item's values where its rows disagree. That matters only once the column is a target."""
 
@@ -17,7 +19,13 @@ DISAGREEMENT = "\x1f"
 @lru_cache(maxsize=4096)
 def class_key(label: str) -> str:
     """Labels with one key are one class."""
-    return whole_number(unicodedata.normalize("NFKC", label).strip().rstrip(".")).casefold()
+    text = whole_number(unicodedata.normalize("NFKC", label).strip().rstrip(".")).casefold()
+    return text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text
+
+
+def is_respelling(first: str | None, second: str | None) -> bool:
+    """Whether two cells say the same, as they do after a spreadsheet has saved one."""
+    return first == second or bool(first and second and class_key(first) == class_key(second))
 
 
 def as_names(names: str | Sequence[str]) -> list[str]:

@@ -33,7 +33,7 @@ def fingerprint(column: Callable[[str], list[Any]], classes: Sequence[str], fold
     kept = [label is not None or not classes for label in labels]
     columns = [list(compress(column(name), kept)) for name in names]
     for name in () if classes else sorted(values, key=str.casefold):
-        columns.append([value and class_key(value).replace(",", ".") for value in column(value_column(name))])
+        columns.append([value and class_key(value) for value in column(value_column(name))])
     # Spreadsheets turn True into TRUE, and labels that differ only in case are one class.
     folded = [[name and name.casefold() for name in some] for some in (classes, compress(labels, kept))]
     return xxhash.xxh3_128_hexdigest(json.dumps([columns, folded]).encode())

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from .classes import class_key, one_value
+from .classes import class_key, is_respelling, one_value
 from .columns import Columns
 from .errors import InputError, counted, listing
 from .ids import BY_PATIENT, IdIndex, bare_id, patient_key, whole_number
@@ -21,7 +21,11 @@ class Annotation:
 
     def corrected_by(self, later: "Annotation") -> "Annotation":
         """An emptied cell takes a value away, but never a patient or a site."""
-        return Annotation({**self.values, **later.values}, later.patient or self.patient, later.site or self.site)
+        if later == self:
+            return self
+        values = {name: new for name, new in later.values.items() if not is_respelling(self.values.get(name), new)}
+        site = self.site if is_respelling(self.site, later.site) else later.site or self.site
+        return Annotation({**self.values, **values}, later.patient or self.patient, site)
 
 
 @dataclass(frozen=True)

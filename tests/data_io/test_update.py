@@ -161,6 +161,7 @@ def test_what_changes_nothing_writes_nothing(study):
         file.touch()
     assert study.ingest().version == 1
     assert update(study.data, labels=study.save_table(), add=study.features).changes == []
+    assert update(study.data, labels=study.table.assign(msi=study.table.msi.str.lower())).changes == []
     assert files_of(study.data) == before
 
 
