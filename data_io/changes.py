@@ -15,12 +15,12 @@ from .writer import ItemRow
 
 CHANGES_FILE = "changes.csv"
 MOST_SHOWN = 20
-ADDED, REMOVED, REPLACED = "added", "removed", "replaced"
+_WHOLE = ADDED, BROUGHT_BACK, REMOVED, REPLACED = "added", "brought back", "removed", "replaced"
 
 
 @dataclass(frozen=True)
 class Change:
-    """`what` is `added`, `removed`, `replaced` or a column. Without an `id` it is a setting of the dataset."""
+    """`what` is `added`, `brought back`, `removed`, `replaced` or a column. Without an `id` it is a setting."""
 
     id: str | None
     what: str
@@ -43,12 +43,12 @@ def in_words(changes: Sequence[Change], kind: str) -> list[str]:
     noun, lines = item_noun(kind), [f"The {change}." for change in changes if not change.id]
     of_items = [change for change in changes if change.id]
     for what, number in Counter(change.what for change in of_items).items():
-        if what in (ADDED, REMOVED, REPLACED):
+        if what in _WHOLE:
             names = listing((change.id for change in of_items if change.what == what), 3)
             lines.append(f"{what.capitalize()} {counted(number, noun)}: {names}.")
         else:
             lines.append(f"Changed {what} for {counted(number, noun)}.")
-    cells = [change for change in of_items if change.what not in (ADDED, REMOVED, REPLACED)]
+    cells = [change for change in of_items if change.what not in _WHOLE]
     # A corrected value deserves a look more than one that fills a gap.
     cells.sort(key=lambda change: change.before is None)
     return lines + [f"  {change}" for change in cells[:MOST_SHOWN]]
@@ -87,7 +87,10 @@ def _chosen(classes: Mapping[str, list[str]]) -> str:
 
 def _of_items(dataset: Dataset, rows: Sequence[ItemRow], cohort: Cohort) -> Iterator[Change]:
     position, planned = {name: item for item, name in enumerate(dataset.ids)}, {row["id"] for row in rows}
-    yield from (Change(row["id"], ADDED) for row in rows if row["id"] not in position)
+    ever = set(dataset.stored.column("id"))
+    yield from (
+        Change(row["id"], BROUGHT_BACK if row["id"] in ever else ADDED) for row in rows if row["id"] not in position
+    )
     yield from (Change(name, REMOVED) for name in dataset.ids if name not in planned)
     kept = [(position[row["id"]], row) for row in rows if row["id"] in position]
     contents, frames = dataset.content_hashes, dataset.column("coordinates")

@@ -9,7 +9,7 @@ from .classes import DISAGREEMENT, as_classes, class_key, spellings
 from .cohort_options import CohortOptions
 from .errors import InputError, listing
 from .folds import ProvidedFold, assign_sides, continued, read_folds
-from .ids import IdIndex, tcga_patient, tcga_site
+from .ids import IdIndex, patient_key, tcga_patient, tcga_site
 from .import_log import ImportLog, Skipped
 from .labels import Annotation
 from .layout import folder_folds
@@ -74,6 +74,7 @@ def plan_cohort(
     stored = stored or StoredCohort()
     if options.patient_pattern and options.columns.patient:
         raise InputError("--patient-pattern and --patient-column both give the patient. Keep one.")
+    is_pattern_recalled = not options.patient_pattern
     pattern = options.patient_pattern or (None if options.columns.patient else stored.rules.patient_pattern)
     options = replace(options, patient_pattern=pattern, drop_leaked=options.drop_leaked or stored.rules.drop_leaked)
     so_far = {item: entry.patient for item, entry in stored.annotations.items() if entry.patient}
@@ -87,19 +88,22 @@ def plan_cohort(
     labels, classes, rules = _labels(annotations, stated.rules, options.classes, stored, log)
     kept = [source for source in sources if source.id in labels]
     known = _patients(kept, annotations, pattern, log)
+    if pattern and is_pattern_recalled and not stored.rules.roles.get("patient"):
+        _require_agreement(annotations, known, pattern)
+        rules = replace(rules, roles={role: name for role, name in rules.roles.items() if role != "patient"})
     if options.bag_per_patient:
-        kept = _slides_to_join(kept, known, labels, log)
+        kept = _slides_to_join(kept, known, labels, stored, log)
     patients = {source.id: known.get(source.id, source.id) for source in kept}
     provenance: dict[str, Any] = {"patients_known": all(source.id in known for source in kept)}
     if not provenance["patients_known"] and (hints := stated.patient_like_columns()):
         provenance["patient_like_columns"] = hints
     sites = _sites(kept, annotations, patients, log)
     if not folds:
-        new = [source for source in kept if source.id not in stored.sources]
+        new = [source for source in kept if source.id not in stored.sources or stored.has_moved(source)]
         in_folders = folder_folds(new, any_side=bool(stored.folds)) if len(stored.folds) < 2 else []
         folds = continued(stored.folds, stated.folds or in_folders, index)
     sides = assign_sides(folds, index, patients, options.drop_leaked, log)
-    test_sites = rules.test_sites if options.test_sites is None else _named_sites(options.test_sites, sites)
+    test_sites = _named_sites(rules.test_sites if options.test_sites is None else options.test_sites, sites)
     if test_sites and any("test" in fold.values() for fold in sides):
         raise InputError("--test-sites and the provided splits both give a test part. Keep one.")
     empty = dict.fromkeys(rules.columns)
@@ -157,13 +161,27 @@ def _patients(
     return known_patients(sources, {source.id: annotations[source.id].patient for source in sources}, log)
 
 
+def _require_agreement(annotations: Mapping[str, Annotation], in_names: Mapping[str, str], pattern: str) -> None:
+    """A corrected patient must not be passed over."""
+    if others := [
+        item
+        for item, patient in in_names.items()
+        if patient_key(annotations[item].patient or patient) != patient_key(patient)
+    ]:
+        raise InputError(
+            f"The table gives other patients for {listing(others, 5)} than the dataset's --patient-pattern {pattern}. "
+            "Name its --patient-column to go by the table, or repeat the pattern to go by the file names."
+        )
+
+
 def _slides_to_join(
     sources: Sequence[Source],
     patients: Mapping[str, str],
     labels: Mapping[str, str | None],
+    stored: StoredCohort,
     log: ImportLog,
 ) -> list[Source]:
-    """A slide without the label may be normal tissue, so it is not joined to slides that have one."""
+    """A slide without the label may be normal tissue, so it is not newly joined to slides that have one."""
     if len(patients) < len(sources):
         raise InputError(
             "--bag-per-patient needs every item's patient. Name their --patient-column or --patient-pattern."
@@ -171,7 +189,9 @@ def _slides_to_join(
     labelled = Counter(patient for patient, label in {(patients[item], labels[item]) for item in patients} if label)
     if mixed := sorted(patient for patient, count in labelled.items() if count > 1):
         raise InputError(f"--bag-per-patient needs one label per patient, but {listing(mixed)} have several.")
-    apart = {item for item, patient in patients.items() if labelled[patient] and not labels[item]}
+    apart = {
+        item for item, patient in patients.items() if labelled[patient] and not labels[item]
+    } - stored.annotations.keys()
     log.skipped += [Skipped(item, "no label") for item in apart]
     return [source for source in sources if source.id not in apart]
 
@@ -181,9 +201,12 @@ def _sites(
 ) -> dict[str, str | None]:
     spelt = spellings(annotations[source.id].site for source in sources)
     sites = {source.id: spelt.get(annotations[source.id].site) for source in sources}
-    if not spelt:
-        sites = {source.id: tcga_site(source.path) or tcga_site(patients[source.id]) for source in sources}
-        if all(sites.values()):
+    if not all(sites.values()):
+        coded = {source.id: tcga_site(source.path) or tcga_site(patients[source.id]) for source in sources}
+        # Barcodes fill the gaps of a column only if it calls hospitals by them too.
+        if not spelt or any(site and site == coded[item] for item, site in sites.items()):
+            sites = {item: site or coded[item] for item, site in sites.items()}
+        if not spelt and all(sites.values()):
             log.notes.append("Sites come from TCGA barcodes.")
     unknown = [item for item, site in sites.items() if not site]
     if 0 < len(unknown) < len(sites):
@@ -194,8 +217,12 @@ def _sites(
 def _named_sites(named: Sequence[str], sites: Mapping[str, str | None]) -> list[str]:
     present = {class_key(site): site for site in sites.values() if site}
     if unknown := [name for name in named if class_key(name) not in present]:
-        others = f"There are {listing(sorted(present.values()), 20)}." if present else "Name their --site-column."
-        raise InputError(f"--test-sites: no item is from {listing(unknown)}. {others}")
+        others = (
+            f"Give --test-sites some of {listing(sorted(present.values()), 20)}."
+            if present
+            else "Name their --site-column."
+        )
+        raise InputError(f"The test part is to be {listing(unknown)}, and no item is from there. {others}")
     chosen = sorted({present[class_key(name)] for name in named})
     if all(site in chosen for site in sites.values()):
         raise InputError("--test-sites names every hospital, which leaves none to train on. Name fewer.")

@@ -14,15 +14,17 @@ def combine_tables(tables: Sequence[Table], options: ColumnOptions, index: IdInd
     id_keys = {column_key(options.id)} if options.id else ID_NAMES
 
     def combine(left: Table, right: Table) -> Table:
-        notes = left.notes + right.notes
+        notes, of_patients = left.notes + right.notes, left.of_patients
         if left.columns.keys() == right.columns.keys():
             rows = left.rows + right.rows
         else:
             ours, theirs = _link(left, right, options, index)
             rows = _joined_rows(left, right, ours, theirs)
+            if ours not in id_keys:
+                of_patients |= right.columns.keys() - left.columns.keys()
             notes += (f"Joined the tables on {left.columns[ours]!r} and {right.columns[theirs]!r}.",)
         columns, repeated = right.columns | left.columns, left.repeated | right.repeated
-        return Table(f"{left.name} with {right.name}", columns, rows, repeated, notes)
+        return Table(f"{left.name} with {right.name}", columns, rows, repeated, notes, frozenset(of_patients))
 
     return reduce(combine, sorted(tables, key=lambda table: not table.named(id_keys)))
 

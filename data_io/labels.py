@@ -23,7 +23,11 @@ class Annotation:
         """An emptied cell takes a value away, but never a patient or a site."""
         if later == self:
             return self
-        values = {name: new for name, new in later.values.items() if not is_respelling(self.values.get(name), new)}
+        values = {
+            name: new
+            for name, new in later.values.items()
+            if name not in self.values or not is_respelling(self.values[name], new)
+        }
         site = self.site if is_respelling(self.site, later.site) else later.site or self.site
         return Annotation({**self.values, **values}, later.patient or self.patient, site)
 
@@ -34,6 +38,11 @@ class Annotations:
     waiting: dict[str, Annotation] = field(default_factory=dict)
     """The rows that name no file yet, by their id."""
     rows_are_patients: bool = False
+
+
+def waiting_key(patient: str | None) -> str:
+    """For a clinical row whose patient has no slide yet. No file has such a name."""
+    return f"patient://{patient_key(patient)}" if patient else ""
 
 
 def annotate(
@@ -51,7 +60,7 @@ def annotate(
         if match.ambiguous:
             log.skipped.append(Skipped(name, "a row that fits several files", listing(match.ambiguous)))
         elif not match.ids:
-            unmatched[name].append(row)
+            unmatched[name or waiting_key(row.value(columns.patient))].append(row)
             log.skipped.append(Skipped(name or row.text(columns.patient) or row.place, ROW_WITHOUT_FILE))
     unnamed = [item for item in index.ids if item not in rows]
     hint = _near_misses(list(unmatched), unnamed)
@@ -80,7 +89,11 @@ def _annotation(item: str, rows: list[Row], columns: Columns, kept: Mapping[str,
         return Annotation(row.values(kept), _whole(row.value(columns.patient)), _whole(row.value(columns.site)))
     _agreed(item, "label", rows, columns.label, class_key, log)
     return Annotation(
-        {name: one_value(row.value(key) for row in rows) for key, name in kept.items()},
+        {
+            name: one_value(row.value(key) for row in rows)
+            for key, name in kept.items()
+            if any(key in row.cells for row in rows)
+        },
         _agreed(item, "patient", rows, columns.patient, patient_key, log),
         _agreed(item, "site", rows, columns.site, class_key, log),
     )

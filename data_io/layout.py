@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .columns import SIDE_NAMES
 from .errors import InputError, listing
@@ -13,10 +13,14 @@ from .sources import Source
 _SIDE_FOLDER = re.compile(rf"({'|'.join(SIDE_NAMES)})(set|data|dataset|images|split)?")
 
 
-def folder_labels(sources: Sequence[Source]) -> dict[str, str]:
+def folder_labels(sources: Sequence[Source], classes: Collection[str | None]) -> dict[str, str]:
     """The class is the top folder that is not called train, val or test. Files outside of any have none."""
     folders = _folders(sources)
     _require_one_grouping(folders)
+    if above := {
+        top for top, *below in filter(None, folders.values()) if top not in classes and set(below) & set(classes)
+    }:
+        raise InputError(f"The folder {listing(sorted(above))} is no class, but holds some. Give that folder itself.")
     return {item: names[0] for item, names in folders.items() if names}
 
 

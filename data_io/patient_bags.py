@@ -1,5 +1,6 @@
 """Joining each patient's slides into one bag."""
 
+import json
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -17,8 +18,8 @@ def one_bag_per_patient(items: Iterable[Item]) -> Generator[Item, None, None]:
         slides = list(group)
         facts = [
             {"id": one.id, "path": one.path, "stamp": one.stamp, "content_hash": one.content_hash}
-            | {"instances": len(one.array)}
-            for one in slides
+            | {"instances": len(one.array), "values": values}
+            for one, values in zip(slides, own_values(slides), strict=True)
         ]
         bag = np.concatenate([slide.array for slide in slides])
         yield replace(as_one(slides), id=patient, array=bag, coordinates=None, path=None, stamp=None, slides=facts)
@@ -29,4 +30,11 @@ def as_one[Slide: (Item, PlannedItem)](slides: Sequence[Slide]) -> Slide:
     # --drop-leaked leaves a patient's slides on one side of a fold, or on none.
     parts = tuple(next(filter(None, sides), None) for sides in zip(*(slide.parts for slide in slides), strict=True))
     values = {name: one_value(slide.values[name] for slide in slides) for name in slides[0].values}
-    return replace(slides[0], parts=parts, values=values)
+    label = next(filter(None, (slide.label for slide in slides)), None)
+    return replace(slides[0], label=label, parts=parts, values=values)
+
+
+def own_values(slides: Sequence[Item | PlannedItem]) -> list[str | None]:
+    """As JSON, each slide's values in the columns where they differ, so that one of them can be corrected."""
+    names = [name for name in slides[0].values if len({slide.values[name] for slide in slides}) > 1]
+    return [json.dumps({name: slide.values[name] for name in names}) if names else None for slide in slides]

@@ -13,11 +13,12 @@ from .changes import CHANGES_FILE, Change, changes_from, in_words, same_frame
 from .cohort import Cohort, PlannedItem
 from .csv_files import write_csv
 from .dataset import Dataset
-from .errors import InputError
+from .errors import InputError, listing
 from .folders import sync
 from .ids import patient_key
+from .import_log import Skipped
 from .importer import Importer
-from .patient_bags import as_one
+from .patient_bags import as_one, own_values
 from .stored_cohort import NO_STAMP, stored_waiting
 from .versions import file_of, latest_version
 from .writer import (
@@ -44,11 +45,15 @@ class Revision:
     dataset: Dataset
     """The latest version, which is the earlier one if nothing changed."""
     changes: list[Change]
+    left_out: list[Skipped]
+    """What this command was given and did not store, as far as it is news."""
 
     def in_words(self) -> list[str]:
         dataset = self.dataset
         if not self.changes:
-            return [f"Nothing has changed, so {dataset.path.name} stays at version {dataset.version}."]
+            left_out = listing((f"{entry.id} ({entry.reason})" for entry in self.left_out), 3)
+            nothing = f"Nothing has changed, so {dataset.path.name} stays at version {dataset.version}."
+            return [f"Left out {left_out}.", nothing] if left_out else [nothing]
         return [
             *in_words(self.changes, dataset.kind),
             f"This is version {dataset.version}. All of its changes are in {file_of(dataset.version, CHANGES_FILE)}.",
@@ -61,8 +66,9 @@ def revise(
     """Store `cohort` as the next version, unless it is the present one. A kill leaves one or the other."""
     with _writing(dataset), _Draft(dataset) as draft:
         rows = planned_rows(dataset, cohort, importer, draft.append)
+        left_out = sorted(set(importer.log.skipped) - set(dataset.skipped))
         if not (changes := changes_from(dataset, rows, cohort)):
-            return Revision(dataset, [])
+            return Revision(dataset, [], left_out)
         number, log = dataset.version + 1, importer.log
         description = describe_rows(rows, cohort.classes, cohort.rules, log)
         description["provenance"] = dataset.provenance | dict(provenance or {}) | cohort.provenance
@@ -74,7 +80,7 @@ def revise(
         dataset.stored.write_next(description, cells)
         sync(dataset.path)
         write_left_out(dataset.path, log.skipped)
-    return Revision(Dataset(dataset.path, number), changes)
+    return Revision(Dataset(dataset.path, number), changes, left_out)
 
 
 def planned_rows(
@@ -83,6 +89,7 @@ def planned_rows(
     """The cohort's rows, by id. `place` gets each item whose content is not stored, and says where it now lies."""
     columns = [dataset.column(name) for name in _CONTENT]
     stored = {cells[0]: dict(zip(_CONTENT, cells, strict=True)) for cells in zip(*columns, strict=True)}
+    number_of = dict(zip(dataset.ids, dataset.rows, strict=True))
     by_files = {_files(row): row for row in stored.values()}
     groups: dict[str, list[PlannedItem]] = defaultdict(list)
     for member in cohort.members:
@@ -93,7 +100,12 @@ def planned_rows(
         if row is None:
             unread += members
         elif importer.bag_per_patient:
-            rows.append(row | {"id": name} | cohort_row(as_one(members)))
+            slides = row["slides"] and [
+                one | {"values": values} for one, values in zip(row["slides"], own_values(members), strict=True)
+            ]
+            # Under another id it gets another row, and its batch can no longer go without saying.
+            batch = number_of[row["id"]] if row["batch"] is None and name != row["id"] else row["batch"]
+            rows.append(row | {"id": name, "slides": slides, "batch": batch} | cohort_row(as_one(members)))
         else:
             rows.append(row | {"path": members[0].source.path} | cohort_row(members[0]))
     if unread:
@@ -154,7 +166,7 @@ def _changed_cells(dataset: Dataset, rows: Sequence[ItemRow]) -> tuple[dict[str,
     for name in [*rows[0], "removed"]:
         before = version.column(name) + [None] * (len(number_of) - stored)
         # What format 1 lacks is as good as the id, and would fill the file.
-        if name == "path":
+        if name == "path" and not rows[0]["slides"]:
             before = [path or item for path, item in zip(before, number_of, strict=True)]
         cells[name] = {
             number: row.get(name) for number, row in zip(numbers, rows, strict=True) if before[number] != row.get(name)

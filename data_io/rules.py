@@ -22,7 +22,11 @@ class CohortRules:
     classes: dict[str, list[str]] = field(default_factory=dict)
     """By column: what --classes chose."""
     patient_pattern: str | None = None
+    patient_columns: list[str] = field(default_factory=list)
+    """Those that were given by patient, and so hold for a patient's further slides."""
     rows_are_patients: bool = False
+    """Whether the `id` column names patients."""
+    labels_in_folders: bool = False
     splits_in_table: bool = False
     drop_leaked: bool = False
     test_sites: list[str] = field(default_factory=list)
@@ -33,4 +37,12 @@ class CohortRules:
         note = next((note for note in notes if note.startswith("Columns: ")), "")
         roles = {role: ast.literal_eval(name) for role, name in _COLUMN_IN_NOTE.findall(note)}
         target = roles.pop("label", FOLDER_TARGET) if has_labels else None
-        return cls(target, [target] if target else [], roles)
+        columns, by_patient = [target] if target else [], "id" in roles and roles["id"] == roles.get("patient")
+        return cls(
+            target,
+            columns,
+            roles,
+            patient_columns=columns if by_patient else [],
+            rows_are_patients=by_patient,
+            labels_in_folders=has_labels and not roles,
+        )

@@ -1,5 +1,6 @@
 """What a dataset already holds, in the terms in which a cohort is planned."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,7 +8,6 @@ from typing import Any, Self
 
 from .dataset import Dataset
 from .folds import ProvidedFold
-from .ids import tcga_site
 from .labels import Annotation
 from .rules import CohortRules
 from .sources import Content, Source
@@ -34,12 +34,22 @@ class StoredCohort:
         folds = [ProvidedFold(f"the stored fold {number}", []) for number in range(len(sides))]
         cohort = cls(dataset.rules, folds=folds, waiting=stored_waiting(dataset))
         annotations = _annotations(dataset)
+        joined = (slide for slides in dataset.column("slides") for slide in slides or ())
+        own_values = {slide["id"]: json.loads(slide["values"]) for slide in joined if slide["values"]}
         for item, source, content_hash in stored_slides(dataset):
             cohort.sources[source.id], cohort.content_hashes[source.id] = source, content_hash
-            cohort.annotations[source.id] = annotations[item]
+            entry = annotations[item]
+            if source.id in own_values:
+                entry = replace(entry, values={**entry.values, **own_values[source.id]})
+            cohort.annotations[source.id] = entry
             for fold, side in zip(folds, sides, strict=True):
                 fold.items.update({source.id: side[item]} if side[item] else {})
         return cohort
+
+    def has_moved(self, source: Source, *, or_first_seen: bool = False) -> bool:
+        """Whether a stored slide's file is in another folder. Format 1 did not record any."""
+        before = self.sources[source.id]
+        return source.path != before.path and (bool(before.folders) or or_first_seen)
 
     def only(self, slides: Collection[str]) -> Self:
         return replace(self, annotations={name: entry for name, entry in self.annotations.items() if name in slides})
@@ -74,10 +84,7 @@ def _stored_content(dataset: Dataset, item: int, instances: slice, rows: int | N
 
 
 def _annotations(dataset: Dataset) -> list[Annotation]:
-    """Without the patients and sites that were only made up from names, so that new items get theirs alike."""
     patients, sites, names = dataset.column("patient"), dataset.column("site"), dataset.rules.columns
-    if all(site == tcga_site(patient) for site, patient in zip(sites, patients, strict=True)):
-        sites = [None] * len(sites)
     if not dataset.has_patients:
         patients = [None] * len(patients)
     columns = [dataset.column(value_column(name)) for name in names]

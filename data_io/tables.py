@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, repeat
 
 from .cells import Line, TableSource, read_sheets
 from .errors import InputError, listing
@@ -32,8 +33,8 @@ class Row:
         return _unless_missing(self.text(column))
 
     def values(self, names: Mapping[str, str]) -> dict[str, str | None]:
-        """The values of the columns that `names` maps, under those names, with `1` for `1.0`."""
-        return {name: _plain_value(self.cells.get(column, "")) for column, name in names.items()}
+        """Under the names that their columns map to, with `1` for `1.0`. A row that found no partner lacks some."""
+        return {name: _plain_value(self.cells[column]) for column, name in names.items() if column in self.cells}
 
 
 @lru_cache(maxsize=4096)
@@ -55,6 +56,8 @@ class Table:
     rows: list[Row]
     repeated: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+    of_patients: frozenset[str] = frozenset()
+    """The columns that a join on the patient brought in."""
 
     def named(self, keys: Collection[str]) -> list[str]:
         return [key for key in self.columns if key in keys]
@@ -99,7 +102,7 @@ def build_table(path: TableSource, header: list[str], lines: list[Line], note: s
     keys = [column_key(name) for name in names]
     file_name = path.name
     rows = [
-        Row(f"{file_name} line {number}", dict(zip(keys, map(clean_text, cells), strict=False)))
+        Row(f"{file_name} line {number}", dict(zip(keys, chain(map(clean_text, cells), repeat("")), strict=False)))
         for number, cells in lines
     ]
     repeated = frozenset(key for key, number in Counter(keys).items() if number > 1)

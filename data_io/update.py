@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from .classes import as_names
-from .cohort import plan_cohort
+from .cohort import PlannedItem, plan_cohort
 from .cohort_options import CohortKeywords, CohortOptions, GivenTable, Location
 from .dataset import Dataset
 from .errors import InputError, listing
@@ -54,19 +54,26 @@ def update(
             f"Nothing in {earlier.path} gives the labels of {listing((source.id for source in found), 3)}. Give their "
             "table with --labels."
         )
-    log.skipped += _still_left_out(earlier, [member.source for member in cohort.members], log)
+    log.skipped += _still_left_out(earlier, cohort.members, log)
     log.skipped[:] = [entry for entry in log.skipped if entry.id not in removed]
     importer = Importer(earlier.kind, log, skip_bad=skip_bad, on_progress=on_progress, bag_per_patient=joins)
     return revise(earlier, cohort, importer)
 
 
-def _still_left_out(dataset: Dataset, members: Sequence[Source], log: ImportLog) -> list[Skipped]:
+def _still_left_out(dataset: Dataset, members: Sequence[PlannedItem], log: ImportLog) -> list[Skipped]:
     """What was left out before, and of which nothing is said now."""
     if not dataset.skipped:
         return []
-    index, said = IdIndex({source.id: source.path for source in members}), {entry.id for entry in log.skipped}
+    index = IdIndex(
+        {one.source.id: one.source.path for one in members}, {one.source.id: one.patient for one in members}
+    )
+    said = {entry.id for entry in log.skipped}
     matches = index.match(entry.id for entry in dataset.skipped)
-    return [entry for entry in dataset.skipped if entry.id not in said and not matches[entry.id].ids]
+    return [
+        entry
+        for entry in dataset.skipped
+        if entry.id not in said and not (matches[entry.id].ids or index.of_patient(entry.id))
+    ]
 
 
 def _named_items(stored: StoredCohort, names: Sequence[str]) -> set[str]:

@@ -46,7 +46,7 @@ class Item:
     stamp: str | None = None
     """These two are its `Source`'s."""
     slides: Sequence[Mapping[str, Any]] | None = None
-    """Of a bag that joins several: each one's `id`, `path`, `stamp`, `content_hash` and number of `instances`."""
+    """Of a bag that joins several: each one's `id`, `path`, `stamp`, `content_hash`, `instances` and own `values`."""
 
     @cached_property
     def content_hash(self) -> str:
@@ -193,7 +193,7 @@ def write_left_out(folder: Path, skipped: Sequence[Skipped]) -> None:
 def _item_table(rows: list[ItemRow]) -> pa.Table:
     text, number = pa.string(), pa.int64()
     frame = {"batch": number, "unit": text, "anchor": text, "patch_side": pa.float64(), "hash": text}
-    slide = dict.fromkeys(("id", "path", "stamp", "content_hash"), text) | {"instances": number}
+    slide = dict.fromkeys(("id", "path", "stamp", "content_hash", "values"), text) | {"instances": number}
     types = {"shape": pa.list_(number), "coordinates": pa.struct(frame), "slides": pa.list_(pa.struct(slide))}
     first = ("id", "patient", "label", "site", "shape", "content_hash", "coordinates")
     # In the first version, an item's batch is its row.

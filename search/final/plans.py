@@ -68,7 +68,7 @@ def _of_export(space: Space, origin: Origin, name: str, given: dict[str, Dataset
         space = space.with_evaluation(test="auto")
     chosen = Use(datasets[name].target_name or "", tuned=chosen_by, share=share)
     space = space.with_settings(origin=origin.model_copy(update={"chosen_by": chosen_by}))
-    return make_plan(space, datasets, request, chosen=chosen)
+    return make_plan(space, datasets, request, unrecorded=[chosen])
 
 
 def _repeat(space: Space, origin: Origin, datasets: dict[str, Dataset], request: ResourceRequest) -> Plan:

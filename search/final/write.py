@@ -53,6 +53,8 @@ def write_final(refit: Refit, folder: Path, scoring: Use | None = None) -> dict[
     if not refit.for_deployment:
         validation, test = refit.validation(refit.seeds[0]), refit.test(refit.seeds)
         metrics |= _scores(refit, test)
+        document = plan.space.document | ({"origin": origin.model_dump(mode="json")} if origin else {})
+        write_bytes(folder / CONFIG_FILE, dump_documents(document).encode())
         parts = ({refit.test_name: test} if test else {}) | {"validation": validation}
         write_csv(folder / PREDICTIONS_FILE, _prediction_rows(refit, parts, by_patient=False))
         if plan.scoring.by_patient:
@@ -60,8 +62,6 @@ def write_final(refit: Refit, folder: Path, scoring: Use | None = None) -> dict[
     if scoring:
         metrics |= {"test_scoring": scoring.key, "times_test_scored": times_scored(plan.dataset, plan.test_items)}
     write_json(folder / METRICS_FILE, metrics)
-    document = plan.space.document | ({"origin": origin.model_dump(mode="json")} if origin else {})
-    write_bytes(folder / CONFIG_FILE, dump_documents(document).encode())
     write_table(folder / SEEN_FILE, plan.dataset.items.select(["id", "patient", "content_hash", "site"]).take(seen))
     write_table(folder / FEATURES_FILE, _features(refit))
     return metrics

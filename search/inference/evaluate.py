@@ -14,6 +14,7 @@ from ...data_io.ids import tcga_site
 from ...data_io.progress import OnProgress
 from ...data_io.table_file import read_arrow
 from ..planning.patients import can_score_patients
+from ..planning.seal_log import enter, patients_among, read_uses, scoring_of
 from ..stats.estimate import ece_floor
 from ..stats.intervals import scores_with_intervals
 from ..stats.predictions import Predictions
@@ -59,6 +60,8 @@ def evaluate(
     scoring = Scoring(labels, patients, terms.level == "patient", frozen.card.rules)
     cases = scoring.cases(Predictions.gather([(0, np.arange(len(dataset)), frozen.logits(dataset, on_progress))]))
     metrics, intervals = scores_with_intervals(cases)
+    if (sealed := patients_among(dataset, (use.test for use in read_uses(dataset)))).any():
+        enter(dataset, scoring_of(dataset, np.flatnonzero(sealed)))
     return terms.as_json() | {
         "target": dataset.target_name,
         "kind": dataset.kind,
@@ -109,6 +112,6 @@ def _overlaps(seen: pa.Table, dataset: Dataset, ids_collide: bool) -> list[str]:
             reported.update(names)
             problems.append(
                 f"{len(names)} item(s) of {dataset.path} have the same {what} as one that trained the model, "
-                f"such as {listing(names)}. Take them out with `histotune update --remove`. {remedy}".strip()
+                f"such as {listing(names)}. Give a cohort without them. {remedy}".strip()
             )
     return problems

@@ -65,10 +65,15 @@ class Plan:
                 f"{latest}, search with a new --out, or give it to `rerun` as --data."
             )
         used = np.union1d(searchable_items(self.folds), self.test_items)
-        if not dataset.folds and (unused := set(dataset.patients) - set(dataset.patients[used])):
+        if unused := set(dataset.patients) - set(dataset.patients[used]):
             notes.append(
-                f"{counted(len(unused), 'patient is', 'patients are')} neither tuned nor tested on, since an earlier "
-                "search had them on the other side."
+                f"{counted(len(unused), 'patient is', 'patients are')} neither tuned nor tested on: "
+                + (
+                    "a provided split omits them, or "
+                    if dataset.folds
+                    else "they are sealed but too few to score yet, or "
+                )
+                + "an earlier search had them on the other side."
             )
         return notes
 
@@ -150,11 +155,12 @@ def make_plan(
     *,
     began_in_format_1: bool = False,
     earlier: Division | None = None,
-    chosen: Use | None = None,
+    unrecorded: Sequence[Use] = (),
 ) -> Plan:
     """The first dataset gives the splits, and serves the recipes that name none.
 
-    `earlier` is the division of the search that this plan resumes or repeats. `chosen` says who chose the config.
+    `earlier` is the division of the search that this plan resumes or repeats. `unrecorded` are uses that the
+    dataset's record may lack.
     """
     given = data if isinstance(data, dict) else open_datasets(data)
     datasets = {name: one.for_target(space.settings.target, space.settings.classes) for name, one in given.items()}
@@ -169,9 +175,7 @@ def make_plan(
         earlier = format_1_division(dataset, space.settings.evaluation)
     else:
         require_patients(dataset, space.settings.evaluation.group_by)
-    uses = (
-        [] if earlier else [use for one in datasets.values() for use in read_uses(one)] + ([chosen] if chosen else [])
-    )
+    uses = [] if earlier else [use for one in datasets.values() for use in read_uses(one)] + list(unrecorded)
     space, folds = _split(_with_settled_terms(space, dataset), dataset, earlier, uses, not began_in_format_1)
     space = space.with_settings(positive=positive_class(dataset, space.settings.positive, searchable_items(folds)))
     if folds_overlap(folds) and not began_in_format_1:

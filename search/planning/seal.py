@@ -14,6 +14,7 @@ from .format_1 import first_positions, presumed_use
 from .seal_log import Mask, Use, marks_of, patients_among
 from .splits import (
     ENOUGH_OF_A_CLASS,
+    NOBODY,
     SEALED_SHARE,
     Division,
     TestSetting,
@@ -24,6 +25,7 @@ from .splits import (
     share_test,
 )
 
+_FEWEST_TO_SCORE = 10
 _AUTO = "Set evaluation.test to auto, which keeps the test part"
 
 
@@ -42,7 +44,7 @@ def divide(dataset: Dataset, asked: TestSetting, uses: Sequence[Use]) -> Divisio
         was_tuned, was_tested = _tuned_and_tested(dataset, [presumed])
         tuned, tested = tuned | (was_tuned & ~tested), tested | (was_tested & ~tuned)
     if (fixed := _fixed_test_part(dataset, asked)) is not None:
-        if asked == "auto" and not (fixed & ~tuned).any():
+        if asked == "auto" and fixed.any() and not (fixed & ~tuned).any():
             raise InputError(
                 f"Earlier searches for {dataset.target_name} tuned on all of the test part of {dataset.path}. "
                 "Give it new patients with `histotune update`, or go on without a test: evaluation.test: none."
@@ -57,7 +59,7 @@ def divide(dataset: Dataset, asked: TestSetting, uses: Sequence[Use]) -> Divisio
                 f"evaluation.test: {asked} would tune on {_patients(dataset, unsealed)}, whom an earlier search for "
                 f"{dataset.target_name} sealed. {_AUTO}."
             )
-        if (spent := aside & tuned & ~tested).any() and (earlier or not test.any()):
+        if (spent := aside & tuned & ~tested).any() and (earlier or tested.any() or not test.any()):
             raise InputError(
                 f"evaluation.test: {asked} would test on {_patients(dataset, spent)}, whom an earlier search for "
                 f"{dataset.target_name} tuned on. {_AUTO} as it is, or add new patients with `histotune update`."
@@ -65,7 +67,14 @@ def divide(dataset: Dataset, asked: TestSetting, uses: Sequence[Use]) -> Divisio
     if isinstance(asked, float) and not test.any():
         raise InputError(f"evaluation.test: {asked} leaves nobody of {dataset.path} to test on. Set it to auto.")
     pool = pool_beside(dataset, np.flatnonzero(test | tested))
-    return Division(pool, np.flatnonzero(test), share if share and test.any() else "none")
+    # Those who are new since the cohort became large enough may be a handful. They wait, untouched, for more.
+    if not (share and test.any()) or (
+        asked == "auto"
+        and not (earlier or tested.any())
+        and rarest_class(dataset, np.flatnonzero(test)) < _FEWEST_TO_SCORE
+    ):
+        return Division(pool, NOBODY, "none")
+    return Division(pool, np.flatnonzero(test), share)
 
 
 def crossing(dataset: Dataset, folds: Sequence[Fold], uses: Sequence[Use]) -> str | None:

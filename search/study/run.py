@@ -3,13 +3,15 @@
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
 from ...data_io.classes import as_names
 from ...data_io.dataset import Dataset
+from ...data_io.errors import InputError
 from ...spaces.loading import SpaceSource
 from ...spaces.space import Space
 from ..compute.assignment import Assignment
@@ -19,6 +21,8 @@ from ..logs import logging_to
 from ..planning.datasets import Data, open_datasets, space_over
 from ..planning.plan import Plan, make_plan
 from ..planning.resources import ResourceRequest
+from ..planning.seal import use_of
+from ..planning.seal_log import Use
 from ..planning.splits import Division, searchable_items
 from ..privacy import keep_private
 from ..record.findings import Findings
@@ -114,11 +118,26 @@ def checked_plan(space: SpaceSource, data: Data, out: Path, overrides: Sequence[
     plan = (
         _resumed_plan(Run(out), loaded, datasets, request)
         if (out / RUN_FILE).exists()
-        else make_plan(loaded, datasets, request)
+        else make_plan(loaded, datasets, request, unrecorded=[*_uses_in_format_1(out, loaded, datasets)])
     )
     check_resumable(out, plan)
     plan.prepare()
     return plan
+
+
+def _uses_in_format_1(out: Path, space: Space, datasets: dict[str, Dataset]) -> Iterator[Use]:
+    """That format kept no record in the dataset, but its runs usually lie beside the new one."""
+    dataset = next(iter(datasets.values()))
+    first = dataset.stored.first
+    if (
+        first.get("began_in_format_1")
+        and dataset.for_target(space.settings.target).target_name == first["rules"]["target"]
+    ):
+        for file in out.parent.glob(f"*/{RUN_FILE}"):
+            with suppress(InputError, TypeError):
+                run = Run(file.parent)
+                if run.description.began_in_format_1 and first["fingerprint"] in run.description.fingerprints:
+                    yield use_of(Dataset(dataset.path, 1), run.folds, "auto")
 
 
 def _resumed_plan(run: Run, space: Space, datasets: dict[str, Dataset], request: ResourceRequest) -> Plan:

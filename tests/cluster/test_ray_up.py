@@ -17,6 +17,7 @@ from safetensors.torch import save_file
 
 from histotune.data_io.ingest import ingest_images
 from histotune.data_io.synthetic import write_synthetic_images
+from histotune.data_io.update import update
 from histotune.search import cluster, export, status
 
 pytestmark = pytest.mark.cluster
@@ -113,6 +114,14 @@ def test_an_image_search_and_a_rerun_bring_their_data_and_weights_to_every_node(
     metrics = json.loads((lab.folder / "final/metrics.json").read_text())
     assert metrics["validation"] == pytest.approx(result.best.metrics, abs=1e-3)
     assert metrics["members"] == 3
+
+    update(images, remove=[images.ids[0]])
+    images.path.chmod(0o555)
+    for out, options in (("again", []), ("later", ["--data", images.path, "--deploy"])):
+        histotune("rerun", "best.yaml", "--out", out, "--seeds", 1, "--cluster", lab.file, *options, cwd=lab.folder)
+    again, later = (json.loads((lab.folder / out / "metrics.json").read_text()) for out in ("again", "later"))
+    assert [(one["dataset_version"], one["times_test_scored"]) for one in (again, later)] == [(1, 2), (2, 3)]
+    assert (lab.folder / "later/deployment/model/model.json").exists()
 
 
 def test_a_search_survives_the_laptop_a_worker_and_the_head(lab, bags):

@@ -143,9 +143,64 @@ def test_images_are_added_by_their_folders_and_keep_their_sides(shop, tmp_path):
 
     draw("first/train/a/1", "first/train/b/2", "first/test/a/3", "more/test/b/4")
     ingest_images(tmp_path / "first", tmp_path / "data", max_side=4)
+    update(tmp_path / "data", labels=pd.DataFrame({"image": ["1"], "hospital": ["North"]}))
+    with pytest.raises(InputError, match="The folder more is no class"):
+        update(tmp_path / "data", add=shutil.copytree(tmp_path / "more", tmp_path / "above/more").parent)
     dataset = update(tmp_path / "data", add=tmp_path / "more").dataset
     assert (dataset.column("label"), dataset.folds[0].test.tolist()) == (list("abab"), [2, 3])
     assert dataset.array(3).shape == (4, 4, 1)
+
+
+def test_a_row_that_names_a_slide_is_about_that_slide_also_after_a_table_of_patients(study):
+    study.ingest(label_column="msi")
+    update(study.data, labels=pd.DataFrame({"patient": ["P0004"], "msi": ["MSI"]}))
+    revision = update(study.data, labels=pd.DataFrame({"slide": ["s0003-1"], "patient": ["P0003"], "grade": ["low"]}))
+    assert list(map(str, revision.changes)) == ["s0003-1: grade was high and is now low"]
+
+
+def test_a_clinical_table_holds_for_its_patients_further_slides(study):
+    slides, clinical = study.table[["slide", "patient"]], study.table.drop(columns="slide").drop_duplicates()
+    ingest_features(study.features, study.data, labels=[slides[slides.patient != "P0003"][1:], clinical])
+    assert len(update(study.data, labels=[slides[2:3], clinical[1:2].assign(msi="MSI")]).changes) == 1
+    assert len(update(study.data, labels=[slides[2:4], clinical[1:2]]).changes) == 1
+    study.table.loc[study.table.slide == "s0002-0", ["patient", "msi", "grade", "hospital"]] = (
+        "P0005",
+        "MSI",
+        "high",
+        "Clinic C",
+    )
+    dataset = update(study.data, labels=study.table[["slide", "patient"]], add=study.features).dataset
+    for column in ("msi", "hospital"):
+        assert dataset.column(f"table.{column}") == list(study.table[column])
+    assert (dataset.column("site"), dataset.skipped) == (list(study.table.hospital), ())
+    assert update(study.data, labels=study.table[["slide", "patient"]]).changes == []
+
+
+def test_joined_slides_keep_their_own_values_and_their_features_under_another_patient_id(study):
+    study.table.loc[1, "grade"] = "high"
+    study.table.loc[0, "grade"] = "low"
+    bag = study.ingest(label_column="msi", bag_per_patient=True).array(1).copy()
+    given = pd.DataFrame(
+        {"slide": ["s0000-0", "s0001-0"], "patient": ["P0000", "P0901"], "grade": "high", "msi": [None, "MSS"]}
+    )
+    (dataset := update(study.data, labels=given).dataset).verify()
+    np.testing.assert_array_equal(dataset.array(dataset.ids.index("P0901")), bag)
+    assert (value(dataset, "P0000", "grade"), dataset.column("label")[0], dataset.shapes[0, 0]) == ("high", "MSI", 8)
+
+
+def test_one_stated_hospital_leaves_those_of_the_barcodes(shop):
+    shop.bags("TCGA-AA-0001-01Z", "TCGA-BB-0002-01Z")
+    dataset = shop.ingest("patient,msi\nTCGA-AA-0001,MSI\nTCGA-BB-0002,MSS\n")
+    corrected = update(dataset, labels=pd.DataFrame({"patient": ["TCGA-AA-0001"], "site": ["CC"]})).dataset
+    assert corrected.column("site") == ["CC", "BB"]
+
+
+def test_a_corrected_patient_is_not_overruled_by_the_stored_pattern(study):
+    ingest_features(study.features, study.data, labels=study.table[["slide", "msi"]], patient_pattern=r"s\d+")
+    given = pd.DataFrame({"slide": ["s0001-0"], "patient": ["s0002"]})
+    with pytest.raises(InputError, match="--patient-column"):
+        update(study.data, labels=given)
+    assert update(study.data, labels=given, patient_column="patient").dataset.patients[2] == "s0002"
 
 
 def test_patients_can_be_named_afterwards(study):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from histotune.data_io.dataset import Dataset
+from histotune.data_io.errors import InputError
 from histotune.data_io.update import update
 from histotune.search import rerun, search
 from histotune.search.planning.plan import make_plan
@@ -43,3 +44,9 @@ def test_its_run_resumes_and_its_export_reruns_on_either_version(sealed):
         (final,) = rerun("bags.yaml", f"again-{version}", data=f"data/bags@{version}", seeds=1, local=True, cpus=1)
         rows = pd.read_csv(final.path / "predictions.csv")
         assert (set(rows.patient[rows.part == "test"]), final.metrics["dataset_version"]) == (sealed, version)
+
+
+@pytest.mark.parametrize("test", ["none", 0.1, 0.3])
+def test_a_search_beside_an_old_run_cannot_break_its_seal(sealed, test):
+    with pytest.raises(InputError, match="an earlier search"):
+        search({"evaluation": {"test": test}}, "data/bags", "runs/new", local=True)

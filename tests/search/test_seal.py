@@ -56,9 +56,16 @@ def test_who_is_set_aside_follows_from_the_patients_alone(study):
 def test_a_cohort_that_becomes_large_enough_seals_only_patients_who_are_new(study):
     tuned, test = searched(study.data, "grade")
     assert (len(tuned), test) == (102, set())
-    grow(study, 300)
+    grow(study, 220)
+    tuned, test = searched(study.data, "grade")
+    assert (len(tuned), test) == (291, set())
+    grow(study, 30)
+    plan = planned(study.data, "grade")
+    assert (len(plan.test_items), "too few to score yet" in plan.notes[0]) == (0, True)
+    plan.enter_in_seal_log()
+    grow(study, 200)
     later, test = searched(study.data, "grade")
-    assert len(test) > 40
+    assert test > set(plan.dataset.patients) - sides(plan)[0]
     assert tuned <= later
     assert searched(study.data, "msi")[1] == set()
 
@@ -96,8 +103,10 @@ def test_test_hospitals_are_the_test_part_of_every_target(study):
     assert test == new
     assert not tuned & (new | sealed)
     assert searched(study.data, "grade")[1] == new & set(study.table.dropna().patient)
-    with pytest.raises(InputError, match=r"no item is from Nowhere\. There are Clinic A"):
+    with pytest.raises(InputError, match=r"Nowhere, and no item is from there\. Give --test-sites some of Clinic A"):
         update(study.data, test_sites="Nowhere")
+    with pytest.raises(InputError, match="New Hospital, and no item"):
+        update(study.data, labels=study.table.replace("New Hospital", "Renamed"))
 
 
 def test_a_hospital_that_was_tuned_on_cannot_be_the_test_part(study):
