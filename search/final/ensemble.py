@@ -114,6 +114,10 @@ class Refit:
             notes.append(_EDITED)
         if self.plan.space.settings.origin and not self.plan.repeats_a_search and self.test_name == "test":
             notes.append(_OTHER_DATA)
+        if self.test_name != "test":
+            notes.append(_OPTIMISTIC)
+        elif self._fold_winners:
+            notes.append(_BY_FOLD_WINNERS)
         if (
             len(test := self.plan.test_items)
             and (rarest := rarest_class(self.plan.dataset, test)) < ENOUGH_OF_A_CLASS / 2
@@ -122,10 +126,6 @@ class Refit:
                 f"The test part has {counted(rarest, self.plan.terms.unit)} of its rarest class, so its scores are "
                 "noisy. Quote them only with their intervals."
             )
-        if self.test_name != "test":
-            notes.append(_OPTIMISTIC)
-        elif self._fold_winners:
-            notes.append(_BY_FOLD_WINNERS)
         tested, is_by_site = set(sites[test]), self.plan.scoring.sites is not None
         shares_sites = np.isin(sites[folds[0].test], sites[folds[0].train]).any()
         if len(tested) == 1 and (is_by_site or self.plan.dataset.rules.test_sites):

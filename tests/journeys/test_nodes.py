@@ -102,7 +102,7 @@ def test_files_are_used_in_place_or_copied_once_and_checked(tmp_path, monkeypatc
     (folder / "data.arrow").unlink()
     assert (grown.here() / "data.arrow").samefile(copy / "data.arrow")
     assert shared.here() == copy
-    assert list(copy.parents[1].glob("*/data")) == [copy]
+    assert set(copy.parents[1].glob("*/data")) == {copy, grown.here()}
 
 
 @pytest.mark.parametrize("name", ["cluster.yaml", "cluster-aws.yaml"])
