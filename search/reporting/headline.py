@@ -34,7 +34,7 @@ def facts(run: Run, status: Status) -> list[str]:
     )
     return [
         f"{counted(items, noun)}{of_patients}{sealed}",
-        f"Classes: {listing(about.classes)}",
+        f"Classes{f' of {about.target}' if about.target else ''}: {listing(about.classes)}",
         f"{counted(len(run.folds), 'split')} by {group}, {terms}",
         f"{counted(len(status.trials), 'trial')}: {states}" if states else "0 trials",
     ]
