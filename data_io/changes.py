@@ -38,9 +38,10 @@ def changes_from(dataset: Dataset, rows: Sequence[ItemRow], cohort: Cohort) -> l
     return [*_of_settings(dataset, cohort), *_of_items(dataset, rows, cohort)]
 
 
-def in_words(changes: Sequence[Change], kind: str) -> list[str]:
+def in_words(changes: Sequence[Change], dataset: Dataset) -> list[str]:
     """The counts, then the first few single changes."""
-    noun, lines = item_noun(kind), [f"The {change}." for change in changes if not change.id]
+    noun = "bag" if dataset.provenance.get("bag_per_patient") else item_noun(dataset.kind)
+    lines = [f"The {change}." for change in changes if not change.id]
     of_items = [change for change in changes if change.id]
     for what, number in Counter(change.what for change in of_items).items():
         if what in _WHOLE:

@@ -146,7 +146,7 @@ def _made_earlier(dataset: Dataset, cohort: Cohort, importer: Importer) -> Datas
         raise refusal(["It was made with other options."])
     rows = planned_rows(dataset, cohort, importer, only_if_once_stored)
     if (changes := changes_from(dataset, rows, cohort)) and changes_from(first, rows, cohort):
-        raise refusal(in_words(changes, dataset.kind))
+        raise refusal(in_words(changes, dataset))
     return dataset
 
 

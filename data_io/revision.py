@@ -55,7 +55,7 @@ class Revision:
             nothing = f"Nothing has changed, so {dataset.path.name} stays at version {dataset.version}."
             return [f"Left out {left_out}.", nothing] if left_out else [nothing]
         return [
-            *in_words(self.changes, dataset.kind),
+            *in_words(self.changes, dataset),
             f"This is version {dataset.version}. All of its changes are in {file_of(dataset.version, CHANGES_FILE)}.",
         ]
 
