@@ -21,6 +21,7 @@ from histotune.search.compute.ray.session import ray_session
 from histotune.search.tracking.store import MlflowStore
 
 SPACE = {
+    "objective": "accuracy",
     "evaluation": {"splits": 1},
     "model": {"query": "linear", "instance_weight": {"uniform": [0.1, 0.9]}},
     "training": {"epochs": 1, "learning_rate": {"log_uniform": [1e-4, 1e-2]}},

@@ -13,7 +13,10 @@ from ...models.metrics import metric_names
 from ...models.scores import Scores
 from ...models.task import Recipe, Split
 from ...spaces.space import Space
+from ..stats.bootstrap import patient_counts, resampled
+from ..stats.predictions import Predictions
 from ..stats.scoring import Scoring, first_round
+from ..stats.selection import lead_objective
 from ..terms import Terms
 from .datasets import Data, differences, open_datasets
 from .format_1 import format_1_division, with_format_1_defaults
@@ -34,6 +37,8 @@ from .splits import (
     searchable_items,
     split_pool,
 )
+
+_SURELY_ENOUGH_PATIENTS = 20
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,24 @@ def make_plan(
                 f"The objective {undefined[0]} is undefined on these splits, whose validation parts lack a class. "
                 "Use accuracy, or hold out larger parts."
             )
+        if not _can_estimate(checked):
+            raise InputError(
+                "These splits hold out too few patients to estimate a score from. Raise evaluation.splits or "
+                "evaluation.validation."
+            )
     return plan
+
+
+def _can_estimate(plan: Plan) -> bool:
+    """Whether some bootstrap resample leaves out enough patients to score. Only a handful can fail at that."""
+    parts = [(number, fold.validation) for number, fold in enumerate(plan.folds)]
+    if len(set(plan.dataset.patients[np.concatenate([items for _, items in parts])])) > _SURELY_ENOUGH_PATIENTS:
+        return True
+    guess = np.eye(len(plan.dataset.classes), dtype=np.float32)[plan.dataset.labels]
+    cases = plan.scoring.cases(Predictions.gather((number, items, guess[items]) for number, items in parts))
+    patients, metric = np.unique(cases.patients), lead_objective(plan.space.settings.objective)
+    left_out = (patient_counts(len(patients)) == 0).astype(np.float64)
+    return bool(np.isfinite(resampled(cases, patients, left_out, [metric])[metric]).any())
 
 
 def can_score(plan: Plan, metric: str) -> bool:

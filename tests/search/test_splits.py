@@ -153,3 +153,9 @@ def test_a_share_that_does_not_divide_the_cohort_still_holds_out_everyone_before
     assert plan.block_ends[0] == first_block
     assert len(set(np.concatenate([fold.validation for fold in plan.folds[:first_block]]))) == 100
     assert all(abs(len(fold.validation) - 100 * validation) <= 1 for fold in plan.folds)
+
+
+def test_two_held_out_patients_give_no_estimate_of_auc_and_are_refused_before_training(make_bags):
+    with pytest.raises(InputError, match="too few patients to estimate"):
+        folds_of(make_bags(10), splits=1)
+    assert len(folds_of(make_bags(10), splits=2)) == 2
