@@ -10,11 +10,11 @@ from .cohort import Cohort
 from .dataset import Dataset
 from .errors import counted, item_noun, listing
 from .stored_cohort import stored_waiting
-from .versions import value_column
+from .versions import side_columns, value_column
 from .writer import ItemRow
 
 CHANGES_FILE = "changes.csv"
-MOST_SHOWN = 20
+_MOST_SHOWN = 20
 _WHOLE = ADDED, BROUGHT_BACK, REMOVED, REPLACED = "added", "brought back", "removed", "replaced"
 
 
@@ -52,7 +52,7 @@ def in_words(changes: Sequence[Change], dataset: Dataset) -> list[str]:
     cells = [change for change in of_items if change.what not in _WHOLE]
     # A corrected value deserves a look more than one that fills a gap.
     cells.sort(key=lambda change: change.before is None)
-    return lines + [f"  {change}" for change in cells[:MOST_SHOWN]]
+    return lines + [f"  {change}" for change in cells[:_MOST_SHOWN]]
 
 
 def _of_settings(dataset: Dataset, cohort: Cohort) -> Iterator[Change]:
@@ -71,7 +71,7 @@ def _of_settings(dataset: Dataset, cohort: Cohort) -> Iterator[Change]:
     # Format 1 kept neither.
     if dataset.version == 1 and dataset.stored.first.get("began_in_format_1"):
         del pairs["choice of classes"]
-    elif (waiting := stored_waiting(dataset)) != cohort.waiting:
+    elif (waiting := stored_waiting(dataset.stored)) != cohort.waiting:
         sizes = [counted(len(rows), "row") for rows in (waiting, cohort.waiting)]
         yield Change(
             None,
@@ -103,7 +103,8 @@ def _of_items(dataset: Dataset, rows: Sequence[ItemRow], cohort: Cohort) -> Iter
         "patient": "the patient",
         "site": "the hospital",
     }
-    for column, what in (columns | {f"fold_{number}": f"the side in fold {number}" for number in range(folds)}).items():
+    columns |= {name: f"the side in fold {number}" for number, name in enumerate(side_columns(folds))}
+    for column, what in columns.items():
         values = dataset.column(column)
         yield from (
             Change(row["id"], what, values[item], row.get(column))

@@ -114,7 +114,7 @@ def choose_id_column(table: Table, option: str | None, index: IdIndex) -> str:
         matching = [key for items, key in reversed(meanings.items()) if any(items)]
         if chosen := choose(table, "id", None, matching):
             return choose(table, "id", None, [chosen, *_rivals(table, chosen, others, index)]) or chosen
-    return next(iter(usual[0] + usual[1] + others), None) or _none_found(table, "id")
+    return next(iter(usual[0] + usual[1] + others), None) or _no_id_column(table)
 
 
 def holds_sides(table: Table, column: str) -> bool:
@@ -178,8 +178,8 @@ def named_column(table: Table, option: str, name: str) -> str:
     raise InputError(f"{option} {name}: {table.name} has no such column. {hint}")
 
 
-def _none_found(table: Table, role: str) -> str:
+def _no_id_column(table: Table) -> str:
     raise InputError(
-        f"{table.name} has no {role} column among {listing(table.columns.values())}. Name it with "
-        f"--{role}-column, or give the table that has it as another --labels."
+        f"{table.name} has no id column among {listing(table.columns.values())}. Name it with "
+        "--id-column, or give the table that has it as another --labels."
     )

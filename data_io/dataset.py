@@ -18,8 +18,8 @@ from .errors import InputError, listing
 from .hashing import content_hash, file_hash, fingerprint
 from .ids import column_key, name_patients
 from .import_log import Skipped
-from .targets import LABEL_NAMES, Target, find_column, resolve_target, target_labels
-from .versions import DESCRIPTION_FILE, ITEMS_FILE, UNREADABLE, Version, file_of, latest_version
+from .targets import LABEL_NAMES, Target, resolve_target, target_labels
+from .versions import DESCRIPTION_FILE, ITEMS_FILE, UNREADABLE, Version, file_of, latest_version, side_columns
 
 DATA_FILE = "data.arrow"
 COORDINATES_FILE = "coordinates.arrow"
@@ -110,7 +110,7 @@ class Dataset:
     def column_like(self, target: str | None) -> str | None:
         """The column that has the name of another dataset's target. A name such as `label` could mean anything."""
         is_telling = target and (column_key(target) not in LABEL_NAMES or not self.rules.target)
-        return find_column(self.stored, target) if target and is_telling else None
+        return self.rules.column_named(target) if target and is_telling else None
 
     def column(self, name: str) -> list[Any]:
         values = self._labels if name == "label" else self.stored.column(name)
@@ -199,8 +199,7 @@ class Dataset:
         Do not write to it: under a memory limit, or when the dataset exceeds memory, it is read-only.
         """
         row = self.rows[item]
-        batch = self.stored.column("batch")[row]
-        return self._mapped(DATA_FILE, row)[row if batch is None else batch].reshape(self.shapes[item])
+        return self._mapped(DATA_FILE, row)[self.stored.column("batch")[row]].reshape(self.shapes[item])
 
     def coordinates(self, item: int) -> Coordinates | None:
         """Where the bag's patches lie, or None if its file did not say."""
@@ -230,7 +229,7 @@ class Dataset:
 
     @property
     def _fold_columns(self) -> list[str]:
-        return [f"fold_{number}" for number in range(self.stored.description["folds"])]
+        return side_columns(self.stored.description["folds"])
 
     def _fingerprint(self) -> str:
         return fingerprint(self.column, self.classes, len(self._fold_columns), self.rules.columns)

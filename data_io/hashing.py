@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from .classes import class_key
-from .versions import value_column
+from .versions import side_columns, value_column
 
 
 def content_hash(array: NDArray[Any]) -> str:
@@ -29,7 +29,7 @@ def fingerprint(column: Callable[[str], list[Any]], classes: Sequence[str], fold
     That is the items that have a class. Without classes, it is all items and their columns of `values`.
     """
     labels = column("label")
-    names = ["id", "patient", "site", "content_hash", *(f"fold_{number}" for number in range(folds))]
+    names = ["id", "patient", "site", "content_hash", *side_columns(folds)]
     kept = [label is not None or not classes for label in labels]
     columns = [list(compress(column(name), kept)) for name in names]
     for name in () if classes else sorted(values, key=str.casefold):

@@ -34,10 +34,10 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Annotations:
-    of_items: dict[str, Annotation] = field(default_factory=dict)
-    waiting: dict[str, Annotation] = field(default_factory=dict)
+    of_items: dict[str, Annotation]
+    waiting: dict[str, Annotation]
     """The rows that name no file yet, by their id."""
-    rows_are_patients: bool = False
+    rows_are_patients: bool
 
 
 def waiting_key(patient: str | None) -> str:
@@ -86,7 +86,7 @@ def annotate(
 def _annotation(item: str, rows: list[Row], columns: Columns, kept: Mapping[str, str], log: ImportLog) -> Annotation:
     if len(rows) == 1:
         (row,) = rows
-        return Annotation(row.values(kept), _whole(row.value(columns.patient)), _whole(row.value(columns.site)))
+        return Annotation(row.values(kept), row.plain(columns.patient), row.plain(columns.site))
     _agreed(item, "label", rows, columns.label, class_key, log)
     return Annotation(
         {
@@ -107,10 +107,6 @@ def _waiting(unmatched: Mapping[str, list[Row]], columns: Columns, kept: Mapping
         if name and not doubts.problems:
             waiting[name] = entry
     return waiting
-
-
-def _whole(value: str | None) -> str | None:
-    return value and whole_number(value)
 
 
 def _near_misses(names: list[str], items: list[str]) -> str | None:

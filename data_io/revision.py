@@ -72,7 +72,7 @@ def revise(
         number, log = dataset.version + 1, importer.log
         description = describe_rows(rows, cohort.classes, cohort.rules, log)
         description["provenance"] = dataset.provenance | dict(provenance or {}) | cohort.provenance
-        if cohort.waiting != stored_waiting(dataset):
+        if cohort.waiting != stored_waiting(dataset.stored):
             description["waiting"] = write_waiting(draft.folder, number, cohort.waiting)
         write_csv(draft.folder / file_of(number, CHANGES_FILE), map(vars, changes))
         draft.move_in()
@@ -89,7 +89,6 @@ def planned_rows(
     """The cohort's rows, by id. `place` gets each item whose content is not stored, and says where it now lies."""
     columns = [dataset.column(name) for name in _CONTENT]
     stored = {cells[0]: dict(zip(_CONTENT, cells, strict=True)) for cells in zip(*columns, strict=True)}
-    number_of = dict(zip(dataset.ids, dataset.rows, strict=True))
     by_files = {_files(row): row for row in stored.values()}
     groups: dict[str, list[PlannedItem]] = defaultdict(list)
     for member in cohort.members:
@@ -103,33 +102,33 @@ def planned_rows(
             slides = row["slides"] and [
                 one | {"values": values} for one, values in zip(row["slides"], own_values(members), strict=True)
             ]
-            # Under another id it gets another row, and its batch can no longer go without saying.
-            batch = number_of[row["id"]] if row["batch"] is None and name != row["id"] else row["batch"]
-            rows.append(row | {"id": name, "slides": slides, "batch": batch} | cohort_row(as_one(members)))
+            rows.append(row | {"id": name, "slides": slides} | cohort_row(as_one(members)))
         else:
             rows.append(row | {"path": members[0].source.path} | cohort_row(members[0]))
     if unread:
-        importer.add_to(
-            dataset,
-            {
-                one["content_hash"]: (row["patient"], f"the stored {one['id']}")
-                for row in rows
-                for one in row["slides"] or [row]
-            },
-        )
+        importer.add_to(dataset, _owners(rows))
         with closing(importer.items(unread)) as items:
             for item in items:
-                row = stored.get(item.id)
-                is_stored = (
-                    row
-                    and row["content_hash"] == item.content_hash
-                    and same_frame(row["coordinates"], coordinate_frame(item))
-                )
-                where = {name: row[name] for name in _PLACE} if row and is_stored else place(item)
+                where = _where_stored(item, stored.get(item.id)) or place(item)
                 rows.append(content_row(item) | where | cohort_row(item))
     importer.log.raise_problems()
     require_items(rows)
     return sorted(rows, key=lambda row: row["id"])
+
+
+def _owners(rows: Sequence[ItemRow]) -> dict[str, tuple[str, str]]:
+    return {
+        one["content_hash"]: (row["patient"], f"the stored {one['id']}")
+        for row in rows
+        for one in row["slides"] or [row]
+    }
+
+
+def _where_stored(item: Item, row: ItemRow | None) -> ItemRow | None:
+    """None unless `row` holds this content and these coordinates."""
+    if row and row["content_hash"] == item.content_hash and same_frame(row["coordinates"], coordinate_frame(item)):
+        return {name: row[name] for name in _PLACE}
+    return None
 
 
 def _files(row: ItemRow) -> tuple[tuple[str, str | None], ...]:
@@ -165,9 +164,6 @@ def _changed_cells(dataset: Dataset, rows: Sequence[ItemRow]) -> tuple[dict[str,
     cells = {}
     for name in [*rows[0], "removed"]:
         before = version.column(name) + [None] * (len(number_of) - stored)
-        # What format 1 lacks is as good as the id, and would fill the file.
-        if name == "path" and not rows[0]["slides"]:
-            before = [path or item for path, item in zip(before, number_of, strict=True)]
         cells[name] = {
             number: row.get(name) for number, row in zip(numbers, rows, strict=True) if before[number] != row.get(name)
         }

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from .ids import column_key
+
 FOLDER_TARGET = "label"
 """The name of a target that came from no table."""
 _COLUMN_IN_NOTE = re.compile(r"""(id|label|patient|site) from ('(?:[^'\\]|\\.)*'|"[^"]*")""")
@@ -30,6 +32,10 @@ class CohortRules:
     splits_in_table: bool = False
     drop_leaked: bool = False
     test_sites: list[str] = field(default_factory=list)
+
+    def column_named(self, name: str) -> str | None:
+        """The stored column that the user means by `name`."""
+        return next((column for column in self.columns if column_key(column) == column_key(name)), None)
 
     @classmethod
     def of_format_1(cls, has_labels: bool, notes: Sequence[str]) -> Self:

@@ -129,7 +129,7 @@ def _of_table(
     log.notes += table.notes
     rules, named = stored.rules, options.columns
     stored_names = {column_key(name): name for name in rules.columns}
-    target = stored_names.get(column_key(named.label or rules.target or ""))
+    target = rules.column_named(named.label or rules.target or "")
     if target and column_key(target) not in table.columns:
         named = replace(named, label=None)
     recorded = {
@@ -172,7 +172,7 @@ def _of_folders(
     sources: Sequence[Source], named: ColumnOptions, log: ImportLog, stored: StoredCohort, known: dict[str, Annotation]
 ) -> Statements:
     rules = stored.rules
-    target = next((name for name in rules.columns if column_key(name) == column_key(named.label or "")), None)
+    target = rules.column_named(named.label or "")
     unused = [f"--{role}-column" for role, name in vars(named).items() if name and role != "mpp"]
     if unused := [option for option in unused if not (target and option == "--label-column")]:
         raise InputError(f"There is no table for {listing(unused)} to apply to. Give it with --labels.")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 from .dataset import Dataset
@@ -11,7 +11,7 @@ from .folds import ProvidedFold
 from .labels import Annotation
 from .rules import CohortRules
 from .sources import Content, Source
-from .versions import read_compressed, value_column
+from .versions import Version, read_compressed, side_columns, value_column
 
 NO_STAMP = ""
 """Of a stored slide whose file had none. It equals no file's."""
@@ -30,9 +30,9 @@ class StoredCohort:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        sides = [dataset.column(f"fold_{number}") for number in range(dataset.stored.description["folds"])]
+        sides = [dataset.column(name) for name in side_columns(dataset.stored.description["folds"])]
         folds = [ProvidedFold(f"the stored fold {number}", []) for number in range(len(sides))]
-        cohort = cls(dataset.rules, folds=folds, waiting=stored_waiting(dataset))
+        cohort = cls(dataset.rules, folds=folds, waiting=stored_waiting(dataset.stored))
         annotations = _annotations(dataset)
         joined = (slide for slides in dataset.column("slides") for slide in slides or ())
         own_values = {slide["id"]: json.loads(slide["values"]) for slide in joined if slide["values"]}
@@ -55,11 +55,13 @@ class StoredCohort:
         return replace(self, annotations={name: entry for name, entry in self.annotations.items() if name in slides})
 
 
-def stored_waiting(dataset: Dataset) -> dict[str, Annotation]:
-    if not (name := dataset.stored.description.get("waiting")):
+@lru_cache(maxsize=1)
+def stored_waiting(version: Version) -> dict[str, Annotation]:
+    """An update asks three times, and a table of a whole archive can have thousands."""
+    if not (name := version.description.get("waiting")):
         return {}
-    with dataset.stored.reading(name):
-        return {key: Annotation(**entry) for key, entry in read_compressed(dataset.path / name).items()}
+    with version.reading(name):
+        return {key: Annotation(**entry) for key, entry in read_compressed(version.folder / name).items()}
 
 
 def stored_slides(dataset: Dataset) -> Iterator[tuple[int, Source, str]]:
@@ -68,7 +70,7 @@ def stored_slides(dataset: Dataset) -> Iterator[tuple[int, Source, str]]:
     for item, (name, path, stamp, content_hash, slides) in enumerate(zip(*columns, strict=True)):
         if not slides:
             read = partial(_stored_content, dataset, item, slice(None))
-            yield item, Source(name, path or name, f"the stored {name}", read, stamp or NO_STAMP), content_hash
+            yield item, Source(name, path, f"the stored {name}", read, stamp or NO_STAMP), content_hash
         start = 0
         for slide in slides or ():
             read = partial(_stored_content, dataset, item, slice(start, start := start + slide["instances"]))

@@ -32,8 +32,12 @@ class Row:
         """The cell, unless it stands for a missing value. `None` does not: it is a class in Camelyon."""
         return _unless_missing(self.text(column))
 
+    def plain(self, column: str | None) -> str | None:
+        """As `value`, with `1` for `1.0`."""
+        return _plain_value(self.text(column))
+
     def values(self, names: Mapping[str, str]) -> dict[str, str | None]:
-        """Under the names that their columns map to, with `1` for `1.0`. A row that found no partner lacks some."""
+        """Plain values, under the names that their columns map to. A row that found no partner lacks some."""
         return {name: _plain_value(self.cells[column]) for column, name in names.items() if column in self.cells}
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from .classes import DISAGREEMENT, MOST_CLASSES, as_classes, class_key
 from .errors import InputError, listing
-from .ids import column_key
 from .versions import Version, value_column
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "diagnosis", "category"})
@@ -22,18 +21,13 @@ class Target:
     """Where the user selected and ordered them."""
 
 
-def find_column(version: Version, name: str) -> str | None:
-    """The stored column that the user means by `name`."""
-    return next((column for column in version.rules.columns if column_key(column) == column_key(name)), None)
-
-
 def resolve_target(version: Version, name: str | None, classes: Sequence[str] | None) -> Target:
     rules = version.rules
     if not rules.columns:
         raise InputError(
             f"{version.folder} has no labels. Add them with `histotune update {version.folder} --labels TABLE`."
         )
-    column = find_column(version, name) if name else rules.target
+    column = rules.column_named(name) if name else rules.target
     if column is None:
         nearest = difflib.get_close_matches(name or "", rules.columns, n=1)
         fault = f"has no column {name!r}" if name else "has no default target"

@@ -1,6 +1,6 @@
 """A dataset's versions. The first is what ingest wrote, and each later one is a file of the cells that changed.
 
-No stored file is ever changed, so a new version disturbs no search that is reading an earlier one.
+No stored array or table is ever changed, so a new version disturbs no search that is reading an earlier one.
 """
 
 import gzip
@@ -40,6 +40,11 @@ def file_of(version: int, name: str) -> str:
 def value_column(name: str) -> str:
     """Where the item table keeps a column of the user's table."""
     return f"table.{name}"
+
+
+def side_columns(count: int) -> list[str]:
+    """Where it keeps an item's side in each provided fold."""
+    return [f"fold_{number}" for number in range(count)]
 
 
 def write_compressed(path: Path, content: Any) -> None:
@@ -125,9 +130,12 @@ class Version:
         return InputError(f"The dataset {self.folder} is damaged: {what}. Copy or ingest it again.")
 
     def _first_column(self, name: str) -> list[Any]:
+        """Where the first version has no need of a column, another one or the row's number says the same."""
+        if name == "batch":
+            return list(range(self._first_items.num_rows))
         stored = self._first_items.column_names
-        if name not in stored and name == value_column(self.first["rules"]["target"]):
-            name = "label"
+        if name not in stored:
+            name = {"path": "id", value_column(self.first["rules"]["target"]): "label"}.get(name, name)
         return self._first_items[name].to_pylist() if name in stored else []
 
 

@@ -23,7 +23,15 @@ from .import_log import LEFT_OUT_FILE, ImportLog, Skipped
 from .labels import Annotation
 from .rules import FOLDER_TARGET, CohortRules
 from .table_file import table_bytes
-from .versions import DESCRIPTION_FILE, ITEMS_FILE, description_bytes, file_of, value_column, write_compressed
+from .versions import (
+    DESCRIPTION_FILE,
+    ITEMS_FILE,
+    description_bytes,
+    file_of,
+    side_columns,
+    value_column,
+    write_compressed,
+)
 
 WAITING_FILE = "waiting.json.gz"
 ItemRow = dict[str, Any]
@@ -137,7 +145,7 @@ def coordinate_frame(item: Item) -> dict[str, Any] | None:
 def content_row(item: Item) -> ItemRow:
     """The cells that say what the item is, and which file it came from."""
     content = {"id": item.id, "shape": list(item.array.shape), "content_hash": item.content_hash}
-    return content | {"path": item.path, "stamp": item.stamp, "slides": item.slides}
+    return content | {"path": item.path or item.id, "stamp": item.stamp, "slides": item.slides}
 
 
 def cohort_row(item: Any) -> ItemRow:
@@ -146,7 +154,7 @@ def cohort_row(item: Any) -> ItemRow:
         "patient": item.patient,
         "label": item.label,
         "site": item.site,
-        **{f"fold_{number}": part for number, part in enumerate(item.parts)},
+        **dict(zip(side_columns(len(item.parts)), item.parts, strict=True)),
         **{value_column(name): value for name, value in item.values.items()},
     }
 

@@ -27,7 +27,7 @@ from ..inference.final_folder import METRICS_FILE
 from ..planning.datasets import Data, as_list, open_datasets, space_over
 from ..planning.plan import Plan
 from ..planning.resources import ResourceRequest
-from ..planning.seal_log import DEFAULT_STATE_FOLDER, PERSONAL_FOLDER, enter, personal_folder, scoring_of
+from ..planning.seal_log import DEFAULT_STATE_FOLDER, PERSONAL_FOLDER, personal_folder
 from ..record.status import Status
 from ..study.run import as_overrides, checked_plan
 from .control import NodeCount, fetch, local_run, remote_name
@@ -135,8 +135,7 @@ def _enter_scorings(plans: Sequence[Plan], final: Path) -> None:
     for number, plan in enumerate(plans, start=1):
         file = final / (f"config-{number}" if len(plans) > 1 else "") / METRICS_FILE
         if key := json.loads(file.read_bytes()).get("test_scoring"):
-            for dataset in plan.datasets:
-                enter(dataset, scoring_of(plan.dataset, plan.test_items, key))
+            plan.enter_scoring(key)
 
 
 def _paths_on_head(data: Data) -> list[str]:

@@ -15,7 +15,7 @@ from ..compute.assignment import Assignment
 from ..compute.executor import Executor
 from ..compute.jobs import Member, TrainingJob, ensemble_logits, out_of_fold
 from ..planning.plan import Plan
-from ..planning.seal_log import Use, enter, patients_among, scoring_of
+from ..planning.seal_log import patients_among
 from ..planning.sites import site_auc
 from ..planning.splits import ENOUGH_OF_A_CLASS, folds_overlap, rarest_class, share_test
 from ..stats.predictions import Predictions
@@ -94,15 +94,6 @@ class Refit:
         return (
             "optimistic" if patients_among(plan.dataset, [searched.chosen_by or ""])[plan.test_items].any() else "test"
         )
-
-    def enter_scoring(self) -> Use | None:
-        """None if there is no test part."""
-        if not len(items := self.plan.test_items):
-            return None
-        scoring = scoring_of(self.plan.dataset, items)
-        for dataset in self.plan.datasets:
-            enter(dataset, scoring)
-        return scoring
 
     @property
     def notes(self) -> list[str]:

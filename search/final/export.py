@@ -28,7 +28,8 @@ def export(run: Path | str, out: Path | str, *, trial: int | None = None, top: i
         raise InputError(f"{out} exists and is not an unedited export. Choose another --out.")
     fold_winners = _fold_winners(record, trials) if trial is None and len(chosen) == 1 else []
     synthetic = "# The data that it was chosen on is synthetic.\n" if record.description.synthetic else ""
-    documents = [_document(record, one, fold_winners) for one in chosen]
+    patients = _patients(record)
+    documents = [_document(record, one, fold_winners, patients) for one in chosen]
     out.parent.mkdir(parents=True, exist_ok=True)
     write_bytes(out, _with_header((synthetic + dump_documents(*documents)).encode()))
     return chosen
@@ -60,7 +61,7 @@ def _chosen(run: Run, trials: list[Trial], number: int | None, top: int | None) 
     return [trials[number]]
 
 
-def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dict[str, Any]:
+def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]], patients: dict[str, Any]) -> dict[str, Any]:
     about = run.description
     was_proposed_blindly = about.space["sampler"] != "tpe" and not about.space["pruning"]
     named = {config["dataset"] for config in (trial.config, *fold_winners) if "dataset" in config}
@@ -79,7 +80,7 @@ def _document(run: Run, trial: Trial, fold_winners: list[dict[str, Any]]) -> dic
         "versions": about.versions,
         "is_blind": was_proposed_blindly if fold_winners else trial.baseline,
         "format_version": 1 if about.began_in_format_1 else EXPORT_FORMAT,
-    } | {key: value for key, value in (optional | _patients(run)).items() if value}
+    } | {key: value for key, value in (optional | patients).items() if value}
     evaluation = {key: value for key, value in about.space["evaluation"].items() if key != "nested"}
     settings = {key: about.space[key] for key in ("target", "classes") if about.space.get(key)}
     settings |= {key: about.space[key] for key in ("objective", "positive", "seed")} | {

@@ -83,13 +83,11 @@ def rerun(
     finals = [earlier] if deploy and (earlier := _tested_earlier(refits[0], out)) else []
     if not finals:
         require_unused(out)
-    with choose_executor(address, local) as executor:
-        if not finals:
-            results = _test(refits, out, executor, on_progress)
-            finals = [_logged(refit, out, *result, tracking_uri) for refit, result in zip(refits, results, strict=True)]
-        if deployed:
-            metrics = _deploy(deployed, refits[0], out, executor, on_progress)
-            finals.append(_logged(deployed, out, DEPLOYMENT_FOLDER, metrics, tracking_uri))
+        results = _test(refits, out, choose_executor(address, local), on_progress)
+        finals = [_logged(refit, out, *result, tracking_uri) for refit, result in zip(refits, results, strict=True)]
+    if deployed:
+        metrics = _deploy(deployed, refits[0], out, choose_executor(address, local), on_progress)
+        finals.append(_logged(deployed, out, DEPLOYMENT_FOLDER, metrics, tracking_uri))
     return finals
 
 
@@ -99,8 +97,9 @@ def _test(
     """Train and score. Returns each config's folder below `out`, and its `metrics.json`."""
     names = [""] if len(refits) == 1 else [f"config-{number + 1}" for number in range(len(refits))]
     with new_folder(out) as folder, logging_to(folder / _LOG_FILE):
-        _train(executor, refits, on_progress)
-        scorings = [refit.enter_scoring() for refit in refits]
+        with executor:
+            _train(executor, refits, on_progress)
+        scorings = [refit.plan.enter_scoring() for refit in refits]
         results = []
         for refit, name, scoring in zip(refits, names, scorings, strict=True):
             (folder / name).mkdir(exist_ok=True)
@@ -117,7 +116,8 @@ def _deploy(
         if refit.plan is tested.plan and tested.members:
             refit.members = tested.members
         else:
-            _train(executor, [refit], on_progress)
+            with executor:
+                _train(executor, [refit], on_progress)
         return write_final(refit, folder)
 
 

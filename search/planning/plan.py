@@ -13,7 +13,7 @@ from ...models.metrics import metric_names
 from ...models.scores import Scores
 from ...models.task import Recipe, Split
 from ...spaces.space import Space
-from ..stats.bootstrap import patient_counts, resampled
+from ..stats.bootstrap import left_out, resampled
 from ..stats.predictions import Predictions
 from ..stats.scoring import Scoring, first_round
 from ..stats.selection import lead_objective
@@ -24,12 +24,13 @@ from .patients import require_patients, resolve_score_by
 from .positive import positive_class
 from .resources import Needs, ResourceRequest
 from .seal import crossing, divide, use_of
-from .seal_log import Use, enter, read_uses
+from .seal_log import Use, enter, read_uses, scoring_of
 from .splits import (
     Division,
     blocks,
     check_provided,
     folds_overlap,
+    items_to_test,
     number_of_splits,
     outer_parts,
     provided_folds,
@@ -58,7 +59,7 @@ class Plan:
 
     @property
     def test_items(self) -> Indices:
-        return np.unique(np.concatenate([fold.test for fold in self.folds]))
+        return items_to_test(self.folds)
 
     @property
     def notes(self) -> list[str]:
@@ -91,6 +92,15 @@ class Plan:
             for file in filter(None, entered):
                 file.unlink()
             raise InputError(f"Another search of {self.dataset.path} has just begun with other sides. Repeat this one.")
+
+    def enter_scoring(self, key: str | None = None) -> Use | None:
+        """None if there is no test part. A scoring that another record has counted keeps its `key`."""
+        if not len(self.test_items):
+            return None
+        scoring = scoring_of(self.dataset, self.test_items, key)
+        for dataset in self.datasets:
+            enter(dataset, scoring)
+        return scoring
 
     @property
     def needs(self) -> Needs:
@@ -210,8 +220,7 @@ def _can_estimate(plan: Plan) -> bool:
     guess = np.eye(len(plan.dataset.classes), dtype=np.float32)[plan.dataset.labels]
     cases = plan.scoring.cases(Predictions.gather((number, items, guess[items]) for number, items in parts))
     patients, metric = np.unique(cases.patients), lead_objective(plan.space.settings.objective)
-    left_out = (patient_counts(len(patients)) == 0).astype(np.float64)
-    return bool(np.isfinite(resampled(cases, patients, left_out, [metric])[metric]).any())
+    return bool(np.isfinite(resampled(cases, patients, left_out(len(patients)), [metric])[metric]).any())
 
 
 def can_score(plan: Plan, metric: str) -> bool:

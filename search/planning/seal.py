@@ -18,6 +18,7 @@ from .splits import (
     SEALED_SHARE,
     Division,
     TestSetting,
+    items_to_test,
     own_test_part,
     pool_beside,
     rarest_class,
@@ -94,7 +95,7 @@ def use_of(dataset: Dataset, folds: Sequence[Fold], setting: TestSetting) -> Use
 def _pool_and_test(folds: Sequence[Fold]) -> tuple[Indices, Indices]:
     """Where provided folds overlap, an item that any of them tunes on is not sealed."""
     pool = searchable_items(folds)
-    return pool, np.setdiff1d(np.concatenate([fold.test for fold in folds]), pool)
+    return pool, np.setdiff1d(items_to_test(folds), pool)
 
 
 def _tuned_and_tested(dataset: Dataset, uses: Sequence[Use]) -> tuple[Mask, Mask]:

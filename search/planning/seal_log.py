@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ...data_io.atomic_files import write_bytes
 from ...data_io.dataset import Dataset, Indices
 from ...data_io.errors import InputError
 from ...data_io.ids import column_key, patient_key
+from ...data_io.versions import Version
 
 SEAL_FOLDER = "seal"
 PERSONAL_FOLDER = "histotune/seals"
@@ -49,7 +51,7 @@ def patient_mark(patient: str) -> str:
 
 def item_marks(dataset: Dataset) -> list[str]:
     """Each item is known by its patient's ids and by its content, so a correction to either hides nobody."""
-    marks = _marks_of_rows(dataset)
+    marks = _marks_of_rows(dataset.stored)
     return ["".join(marks[row]) for row in dataset.rows]
 
 
@@ -66,7 +68,7 @@ def patients_among(dataset: Dataset, marks: Iterable[str]) -> Mask:
     """The items whose patient is marked, by any slide that they ever had."""
     if not (wanted := _apart(marks)):
         return np.zeros(len(dataset), dtype=bool)
-    rows = _marks_of_rows(dataset)
+    rows = _marks_of_rows(dataset.stored)
     found = {own[0] for own in rows if not wanted.isdisjoint(own)}
     return np.array([rows[row][0] in found for row in dataset.rows], dtype=bool)
 
@@ -130,9 +132,10 @@ def _apart(marks: Iterable[str]) -> set[str]:
     return {text[start : start + _MARK_LENGTH] for text in marks for start in range(0, len(text), _MARK_LENGTH)}
 
 
-def _marks_of_rows(dataset: Dataset) -> list[list[str]]:
+@lru_cache(maxsize=1)
+def _marks_of_rows(version: Version) -> list[list[str]]:
     """For every row that was ever stored. Its patient's present id comes first."""
-    columns = (dataset.stored.column(name) for name in ("patient", "first_patient", "content_hash", "slides"))
+    columns = (version.column(name) for name in ("patient", "first_patient", "content_hash", "slides"))
     return [
         [patient_mark(name) for name in (patient, first) if name]
         + [one[:_MARK_LENGTH] for one in ([slide["content_hash"] for slide in slides] if slides else [content])]

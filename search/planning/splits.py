@@ -105,13 +105,17 @@ def searchable_items(folds: Sequence[Fold]) -> Indices:
     return np.unique(np.concatenate([part for fold in folds for part in (fold.train, fold.validation)]))
 
 
+def items_to_test(folds: Sequence[Fold]) -> Indices:
+    return np.unique(np.concatenate([fold.test for fold in folds]))
+
+
 def share_test(folds: Sequence[Fold]) -> bool:
     return len({fold.test.tobytes() for fold in folds}) == 1
 
 
 def folds_overlap(folds: Sequence[Fold]) -> bool:
     """Whether one fold's test items help to train or validate another, as in most provided cross-validations."""
-    return bool(np.isin(np.concatenate([fold.test for fold in folds]), searchable_items(folds)).any())
+    return bool(np.isin(items_to_test(folds), searchable_items(folds)).any())
 
 
 def folds_hash(folds: list[Fold]) -> str:

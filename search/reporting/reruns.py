@@ -13,6 +13,7 @@ from ...data_io.errors import InputError, counted
 from ...data_io.table_file import read_arrow
 from ..inference.final_folder import FEATURES_FILE, FINAL_FORMAT, METRICS_FILE
 from ..planning.seal_log import times_scored
+from ..planning.splits import items_to_test
 from ..record.read import Run
 from ..record.status import Status
 from ..terms import Terms
@@ -71,7 +72,7 @@ def rerun_sections(reruns: Sequence[Rerun], run: Run, dataset: Dataset | None) -
 def _scorings(reruns: Sequence[Rerun], run: Run, dataset: Dataset | None) -> str:
     """A sentence to append. The dataset's record also knows of reruns that came after these."""
     counts = [rerun.metrics.get("times_test_scored", 1) for rerun in reruns if "test" in rerun.metrics]
-    if dataset and len(test := np.concatenate([fold.test for fold in run.folds])):
+    if dataset and len(test := items_to_test(run.folds)):
         counts.append(times_scored(dataset, test))
     if not counts:
         return ""

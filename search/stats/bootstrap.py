@@ -22,6 +22,11 @@ def patient_counts(patients: int, resamples: int = RESAMPLES) -> Floats:
     return counts
 
 
+def left_out(patients: int) -> Floats:
+    """(resamples, patients): 1 where the resample did not draw the patient."""
+    return (patient_counts(patients) == 0).astype(np.float64)
+
+
 def resampled(cases: Cases, patients: np.ndarray, counts: Floats, metrics: Sequence[str]) -> dict[str, Floats]:
     """Each metric for each row of `counts`. Its columns are the sorted `patients`."""
     columns = np.searchsorted(patients, cases.patients)

@@ -14,7 +14,7 @@ from ...data_io.dataset import Indices
 from ...models.metrics import METRICS
 from ...models.scores import Floats, Scores
 from ..trial import Trial
-from .bootstrap import patient_counts, resampled
+from .bootstrap import left_out, patient_counts, resampled
 from .intervals import error_over_sites, interval_from_error, without_each_site
 from .predictions import Cases
 from .results import Comparison, Estimate
@@ -70,7 +70,7 @@ class Replay:
 
     @cached_property
     def _left_out(self) -> Floats:
-        return (patient_counts(len(self._patients)) == 0).astype(np.float64)
+        return left_out(len(self._patients))
 
     @cached_property
     def left_out_scores(self) -> Floats:

@@ -60,7 +60,7 @@ def test_k_fold_holds_every_item_out_once(bags):
 
 @pytest.mark.parametrize(("patients", "sealed"), [(299, 0), (300, 60)])
 def test_a_test_part_is_sealed_where_it_holds_30_of_the_rarest_class(make_bags, patients, sealed):
-    assert len(folds_of(make_bags(patients))[0].test) == pytest.approx(sealed, rel=0.25)
+    assert len(folds_of(make_bags(patients))[0].test) == sealed
 
 
 @pytest.mark.parametrize("test", ["auto", "none"])
